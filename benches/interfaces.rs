@@ -23,7 +23,7 @@ struct Shape {
 
 const ROUNDS: usize = 200;
 
-const SHAPES: [Shape; 11] = [
+const SHAPES: [Shape; 12] = [
     Shape { name: "long_path", unit: "100 bytes of path, set and get", size: 1_000, run: long_path },
     Shape { name: "deep_path", unit: "level, made and deleted", size: 50, run: deep_path },
     Shape { name: "empty_value", unit: "node, made and read", size: 200, run: empty_values },
@@ -33,6 +33,7 @@ const SHAPES: [Shape; 11] = [
     Shape { name: "recursive_watchers", unit: "event", size: 100, run: recursive_watchers },
     Shape { name: "changing_list", unit: "name listed", size: 1_000, run: changing_list },
     Shape { name: "wide_delete", unit: "node", size: 1_000, run: wide_delete },
+    Shape { name: "bushy_delete", unit: "node, in a tree of threes", size: 1_000, run: bushy_delete },
     Shape { name: "hot_node_writers", unit: "set", size: 8, run: |session, threads| hot_node(session, threads, 1) },
     Shape {
         name: "hot_node_mixed",
@@ -127,16 +128,30 @@ fn wide_delete(session: &Session, count: usize) -> Result<(Duration, usize)> {
     timed(count, || session.delete_recursive("/shape"))
 }
 
+fn bushy_delete(session: &Session, count: usize) -> Result<(Duration, usize)> {
+    let mut paths = vec!["/shape".to_owned()];
+    (0..count).for_each(|index| paths.push(format!("{}/{}", paths[index / 3], index % 3)));
+    session.multi(&creates(&paths[1..]))?;
+    timed(count, || session.delete_recursive("/shape"))
+}
+
+/// It makes enough calls that starting the threads counts for little.
 fn hot_node(session: &Session, threads: usize, calls_per_set: usize) -> Result<(Duration, usize)> {
-    let calls = 16_000 / threads;
     let call = move |session: &Session, index: usize| match index % calls_per_set {
         0 => session.set("/shape", b"value", Version::ANY).map(drop),
         _ => session.get("/shape").map(drop),
     };
-    timed(threads * calls, || {
+    let mut calls = 16_000 / threads;
+    loop {
         let start = |_| session.spawn("caller", move |session| (0..calls).try_for_each(|index| call(&session, index)));
-        (0..threads).map(start).collect::<Result<Vec<_>>>()?.into_iter().try_for_each(|task| task.join()?)
-    })
+        let (time, units) = timed(threads * calls, || {
+            (0..threads).map(start).collect::<Result<Vec<_>>>()?.into_iter().try_for_each(|task| task.join()?)
+        })?;
+        if time > Duration::from_millis(50) || units > 500_000 {
+            return Ok((time, units));
+        }
+        calls *= 4;
+    }
 }
 
 /// Nanoseconds for a unit: the median of three runs.
@@ -160,6 +175,7 @@ fn simulated_cost(shape: &Shape, size: usize) -> Result<f64> {
         .ignore_environment()
         .seeds(0..1)
         .faults(Faults::none())
+        .max_steps(u64::MAX)
         .explore(|sim| {
             let cost = cost(&sim.connect()?, shape, size)?;
             costs.lock().expect("nothing panics").push(cost);

@@ -4,7 +4,10 @@ use super::Session;
 use super::views::relative;
 use crate::model::{CreateMode, Created, Error, Op, Result, Version, ZnodePath, parent_of};
 
-const DELETES_AT_ONCE: usize = 256;
+/// How many nodes are made or deleted in one request, and so with one sync.
+const BATCH: usize = 256;
+/// Up to this many missing levels, finding them one by one takes the fewest requests.
+const FEW_LEVELS: usize = 4;
 
 /// # Whole branches
 ///
@@ -40,16 +43,41 @@ impl Session {
     #[track_caller]
     fn ensure_absolute(&self, path: &str, mode: CreateMode) -> Result<()> {
         let whole = self.with_scope(|scope| scope.root = None);
-        let mut missing = vec![path];
+        let mode_of = |path: &str| if path.len() > self.root().len() { mode } else { CreateMode::Persistent };
+        let (mut missing, mut has_batched) = (vec![path], false);
         while let Some(&path) = missing.last() {
+            if missing.len() > FEW_LEVELS && !std::mem::replace(&mut has_batched, true) {
+                whole.create_ancestors(path, mode_of)?;
+            }
             // Through this view where it can see the node, so that an error is in the caller's terms.
             let (view, local) = relative(self.root(), path).map_or((&whole, path), |local| (self, local));
-            match view.create(local, b"", if path.len() > self.root().len() { mode } else { CreateMode::Persistent }) {
+            match view.create(local, b"", mode_of(path)) {
                 Ok(_) | Err(Error::NodeExists { .. }) => drop(missing.pop()),
                 Err(Error::NoParent { .. }) => missing.extend(parent_of(path)),
                 // Permission is checked before existence, and a node that is there needs none.
                 Err(Error::NoAuth { .. }) if whole.is_there(path)? => drop(missing.pop()),
                 Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes a long line of ancestors in a few requests, if nothing gets in the way.
+    #[track_caller]
+    fn create_ancestors(&self, path: &str, mode_of: impl Fn(&str) -> CreateMode) -> Result<()> {
+        let ancestors: Vec<&str> = path.match_indices('/').skip(1).map(|(end, _)| &path[..end]).collect();
+        let (mut present, mut unsure) = (0, ancestors.len());
+        while present < unsure {
+            let middle = present.midpoint(unsure);
+            match self.exists(ancestors[middle]) {
+                Ok(None) => unsure = middle,
+                Ok(Some(_)) | Err(Error::NoAuth { .. }) => present = middle + 1,
+                Err(error) => return Err(error),
+            }
+        }
+        for batch in ancestors[present..].chunks(BATCH) {
+            if !self.try_batch(batch.iter().map(|&path| Op::create(path, b"", mode_of(path))))? {
+                break;
             }
         }
         Ok(())
@@ -68,39 +96,51 @@ impl Session {
     #[track_caller]
     pub fn delete_recursive(&self, path: &str) -> Result<()> {
         let mut doomed = vec![ZnodePath::new(path)];
-        while let Some(path) = doomed.last().cloned() {
+        while let Some(path) = doomed.pop() {
             match self.delete(&path, Version::ANY) {
-                Ok(()) | Err(Error::NoNode { .. }) => drop(doomed.pop()),
-                Err(Error::NotEmpty { .. }) => doomed.extend(self.thin_out(&path)?),
+                Ok(()) | Err(Error::NoNode { .. }) => {}
+                Err(Error::NotEmpty { .. }) => doomed.extend(self.prune(path)?),
                 Err(error) => return Err(error),
             }
         }
         Ok(())
     }
 
-    /// Deletes those of a node's children that can go in batches, and returns the rest.
+    /// Deletes what can go in batches of a node and its descendants. It returns the rest, each before its children.
     #[track_caller]
-    fn thin_out(&self, parent: &str) -> Result<Vec<ZnodePath>> {
-        let children: Vec<_> = match self.children(parent) {
-            Err(Error::NoNode { .. }) => Vec::new(),
-            listed => listed?.iter().map(|name| ZnodePath::join(parent, name)).collect(),
-        };
-        let mut rest = Vec::new();
-        for batch in children.chunks(DELETES_AT_ONCE) {
-            if !self.delete_leaves(batch)? {
-                rest.extend_from_slice(batch);
-            }
+    fn prune(&self, top: ZnodePath) -> Result<Vec<ZnodePath>> {
+        fn delete(path: &ZnodePath) -> Op<'_> {
+            Op::delete(path, Version::ANY)
         }
-        Ok(rest)
+        let (mut branches, mut listed) = (vec![top], 0);
+        while let Some(parent) = branches.get(listed) {
+            let children: Vec<_> = match self.children(parent) {
+                Err(Error::NoNode { .. }) => Vec::new(),
+                // It may well have no children, and then it need not be readable.
+                Err(Error::NoAuth { .. }) if listed > 0 => Vec::new(),
+                names => names?.iter().map(|name| ZnodePath::join(parent, name)).collect(),
+            };
+            // Most nodes are leaves, and trying them as such saves listing each.
+            for batch in children.chunks(BATCH) {
+                if !self.try_batch(batch.iter().map(delete))? {
+                    branches.extend_from_slice(batch);
+                }
+            }
+            listed += 1;
+        }
+        while !branches.is_empty() && self.try_batch(branches.iter().rev().take(BATCH).map(delete))? {
+            branches.truncate(branches.len().saturating_sub(BATCH));
+        }
+        Ok(branches)
     }
 
-    /// Deletes them all in one request, and so one sync, if they are all there, childless and free to go.
+    /// Says whether they were all carried out. If not, the caller goes one by one, which finds the cause.
     #[track_caller]
-    fn delete_leaves(&self, paths: &[ZnodePath]) -> Result<bool> {
-        if paths.len() == 1 {
+    fn try_batch<'a>(&self, ops: impl ExactSizeIterator<Item = Op<'a>>) -> Result<bool> {
+        if ops.len() == 1 {
             return Ok(false);
         }
-        match self.multi(&paths.iter().map(|path| Op::delete(path, Version::ANY)).collect::<Vec<_>>()) {
+        match self.multi(&ops.collect::<Vec<_>>()) {
             Err(Error::Multi { .. } | Error::TooLarge { .. }) => Ok(false),
             outcome => outcome.map(|_| true),
         }

@@ -2,6 +2,7 @@
 
 mod acls;
 mod bad_input;
+mod branches;
 mod faults;
 mod grants;
 mod leaks;
