@@ -73,7 +73,7 @@ fn client(index: usize, connect: &(dyn Fn() -> Result<Session> + Sync), progress
             match round(&session, &mut random) {
                 Ok(()) => drop(progress.rounds.fetch_add(1, Relaxed)),
                 Err(error) if error.is_session_ended() => break,
-                Err(zookernel::Error::GrantLost { .. } | zookernel::Error::Unavailable { .. }) => break,
+                Err(zookernel::Error::GrantLost { .. } | zookernel::Error::Unreachable { .. }) => break,
                 Err(error) => assert!(error.is_connection_lost(), "no fault explains: {error}"),
             }
         }

@@ -14,7 +14,6 @@ use slab::Slab;
 
 use super::{ConsoleOptions, terminal};
 use crate::kernel::Kernel;
-use crate::server::bind;
 
 const MAX_CONNECTIONS: usize = 64;
 const RETRY: Duration = Duration::from_millis(200);
@@ -38,8 +37,8 @@ pub(super) struct Listener {
 }
 
 impl Listener {
-    pub(super) fn start(kernel: &Kernel, options: ConsoleOptions) -> io::Result<Self> {
-        let (poll, mut listener) = (Poll::new()?, bind(options.address)?);
+    pub(super) fn start(kernel: &Kernel, mut listener: TcpListener, options: ConsoleOptions) -> io::Result<Self> {
+        let poll = Poll::new()?;
         poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
         let (address, stop) = (listener.local_addr()?, Waker::new(poll.registry(), STOP)?);
         let (open, closing) = crossbeam_channel::bounded(0);

@@ -14,7 +14,7 @@
 //! let mut answer = String::new();
 //! socket.read_to_string(&mut answer)?;
 //! assert_eq!(answer, "OK\r\ndubbo>");
-//! # Ok::<(), std::io::Error>(())
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
 //! [`ConsoleOptions`] adds the application's own [`Service`]s, commands and checks.
@@ -36,8 +36,8 @@ mod terminal;
 mod text;
 mod trace;
 
+use std::fmt;
 use std::net::SocketAddr;
-use std::{fmt, io};
 
 pub use log_tail::LogTail;
 pub use options::ConsoleOptions;
@@ -45,6 +45,7 @@ pub use service::Service;
 pub use status::Health;
 
 use crate::kernel::Kernel;
+use crate::model::Result;
 use listener::Listener;
 
 #[cfg(doctest)]
@@ -59,7 +60,7 @@ pub struct Console {
 
 impl Console {
     /// A console for `kernel` on a free loopback port, which can change nothing. [`ConsoleOptions`] chooses otherwise.
-    pub fn start(kernel: &Kernel) -> io::Result<Self> {
+    pub fn start(kernel: &Kernel) -> Result<Self> {
         ConsoleOptions::new().start(kernel)
     }
 

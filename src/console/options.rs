@@ -1,14 +1,14 @@
 //! How a console is started.
 
 use std::fmt::{self, Display};
-use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use super::listener::Listener;
 use super::{Console, Health, Service, builtin, help};
 use crate::kernel::Kernel;
-use crate::server::{Monitor, Server};
+use crate::model::{Error, Result};
+use crate::server::{Monitor, Server, bind};
 
 /// Options for a [`Console`].
 ///
@@ -26,7 +26,7 @@ use crate::server::{Monitor, Server};
 ///     .command("echo", "text", "Say it back.", |text| Ok::<_, String>(text.to_owned()))
 ///     .start(&kernel)?;
 /// println!("telnet {} {}", console.address().ip(), console.address().port());
-/// # Ok::<(), std::io::Error>(())
+/// # Ok::<(), zookernel::Error>(())
 /// ```
 #[derive(Clone)]
 #[must_use]
@@ -122,9 +122,10 @@ impl ConsoleOptions {
     }
 
     /// Starts a console for `kernel`. It fails if it cannot listen, or if a name is malformed or given twice.
-    pub fn start(&self, kernel: &Kernel) -> io::Result<Console> {
-        self.check_names().map_err(|fault| io::Error::new(io::ErrorKind::InvalidInput, fault))?;
-        Ok(Console { listener: Listener::start(kernel, self.clone())? })
+    pub fn start(&self, kernel: &Kernel) -> Result<Console> {
+        self.check_names().map_err(Error::misuse)?;
+        let listener = Listener::start(kernel, bind(self.address)?, self.clone());
+        Ok(Console { listener: listener.map_err(|error| Error::cannot("start the console", &error))? })
     }
 
     fn check_names(&self) -> Result<(), String> {

@@ -43,7 +43,7 @@ impl From<&Refusal> for Code {
             Refusal::InOp(_, cause) => Self::from(&**cause),
             Refusal::ConnectionLoss | Refusal::NotConnected => Self::ConnectionLoss,
             Refusal::SessionExpired | Refusal::SessionClosed => Self::SessionExpired,
-            Refusal::Unavailable(_) => Self::SystemError,
+            Refusal::Other(_) => Self::SystemError,
         }
     }
 }

@@ -113,17 +113,21 @@ mod tests {
         }
     }
 
+    fn full_disk() -> Error {
+        Error::Io { kind: std::io::ErrorKind::StorageFull, cause: "the disk is full".into() }
+    }
+
     impl Journal for Valve {
         fn append(&self, txn: &Txn<'_>) {
             self.flow.lock().appended.push(txn.zxid);
         }
 
-        fn sync_through(&self, zxid: Zxid) -> Result<Zxid, Arc<str>> {
+        fn sync_through(&self, zxid: Zxid) -> Result<Zxid, Error> {
             self.change(|flow| flow.waiting += 1);
             let mut flow = self.flow.lock();
             self.changed.wait_while(&mut flow, |flow| flow.allowed < zxid && !flow.is_broken);
             flow.waiting -= 1;
-            if flow.is_broken { Err("the disk is full".into()) } else { Ok(flow.allowed) }
+            if flow.is_broken { Err(full_disk()) } else { Ok(flow.allowed) }
         }
     }
 
@@ -164,7 +168,7 @@ mod tests {
         let watcher = session.watcher();
         watcher.exists("/a").unwrap();
         valve.change(|flow| flow.is_broken = true);
-        let failure = Error::Unavailable { cause: "the disk is full".into() };
+        let failure = full_disk();
         assert_eq!(session.create("/a", b"", CreateMode::Persistent), Err(failure.clone()));
         assert_eq!(session.exists("/a"), Err(failure));
         assert_eq!(watcher.recv().unwrap().kind, EventKind::Expired);

@@ -25,8 +25,8 @@ impl KernelOptions {
         Self { has_manual_clock, ..self }
     }
 
-    /// The time between the passes that delete empty containers and lapsed TTL nodes: 60 seconds by default, and at
-    /// least a millisecond.
+    /// The time between the passes that delete empty containers and lapsed TTL nodes: 60 seconds by default. It is
+    /// rounded up to a millisecond.
     pub fn reap_interval(self, interval: Duration) -> Self {
         Self { reap_interval: interval.max(Duration::from_millis(1)), ..self }
     }

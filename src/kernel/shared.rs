@@ -121,7 +121,7 @@ impl Shared {
 
     fn sync(&self, zxid: Zxid) -> Result<(), Refusal> {
         let journal = self.journal.as_ref().expect("only a journal holds the watermark back");
-        let safe = journal.sync_through(zxid).inspect_err(|_| self.shut_down()).map_err(Refusal::Unavailable)?;
+        let safe = journal.sync_through(zxid).inspect_err(|_| self.shut_down())?;
         let _ = self.update(|engine| {
             let outbox = &mut engine.roster.outbox;
             outbox.gate.as_mut().expect("a journal has a gate").release(safe, &mut outbox.wakes);

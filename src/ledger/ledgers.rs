@@ -61,11 +61,11 @@ impl Ledgers {
         Self { session: session.clone(), shared: self.shared.clone(), timeout: self.timeout }
     }
 
-    /// Sets how long a bookie may take to answer before it counts as failed. The default is 10 seconds, and it is kept
-    /// between a millisecond and a day.
-    #[must_use]
-    pub fn bookie_timeout(self, timeout: Duration) -> Self {
-        Self { timeout: timeout.clamp(Duration::from_millis(1), Duration::from_secs(24 * 60 * 60)), ..self }
+    /// Sets how long a bookie may take to answer before it counts as failed. The default is 10 seconds. It must be at
+    /// least a millisecond, and one over a day counts as a day.
+    pub fn bookie_timeout(self, timeout: Duration) -> Result<Self> {
+        crate::Error::check_timeout("a bookie timeout", timeout)?;
+        Ok(Self { timeout: timeout.min(Duration::from_secs(24 * 60 * 60)), ..self })
     }
 
     /// The session that it works through.

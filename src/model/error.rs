@@ -1,7 +1,10 @@
 //! The one error type.
 
+use std::fmt::Display;
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{AclFault, PathFault, Perms, SessionId, Version, Write, ZnodePath};
 
@@ -91,6 +94,9 @@ pub enum Error {
     /// The [`Channel`](crate::Channel) is closed, and has nothing more to receive.
     #[error("the channel is closed")]
     ChannelClosed,
+    /// The service registry has been closed, or its session can have no successor.
+    #[error("the registry is closed")]
+    RegistryClosed,
     /// A service URL or a registry's address is wrong in the `part` named. It never shows a password.
     #[error("invalid {part}: {reason}")]
     InvalidUrl { part: Box<str>, reason: Box<str> },
@@ -104,9 +110,39 @@ pub enum Error {
     /// Another kernel, in this process or another, has the data directory open.
     #[error("{} is already in use: another kernel holds its lock", dir.display())]
     InUse { dir: Box<Path> },
-    /// The back end cannot serve requests, for the cause given.
+    /// No server gave a connection, for the cause given. A later try may work.
     #[error("{cause}")]
-    Unavailable { cause: Arc<str> },
+    Unreachable { cause: Arc<str> },
+    /// A server would not carry out the request, for a cause of its own, such as a quota or a feature that it lacks.
+    #[error("{cause}")]
+    Refused { cause: Arc<str> },
+    /// The operating system failed a call on a file, a socket or a thread. Once a write to its data directory has
+    /// failed, a kernel gives this for every request.
+    #[error("{cause}")]
+    Io { kind: io::ErrorKind, cause: Arc<str> },
+}
+
+/// Matches the errors that are about a valid path.
+macro_rules! about {
+    ($path:ident) => {
+        Self::NoNode { path: $path }
+            | Self::NoParent { path: $path }
+            | Self::NodeExists { path: $path }
+            | Self::NotEmpty { path: $path }
+            | Self::BadVersion { path: $path, .. }
+            | Self::NoAuth { path: $path, .. }
+            | Self::NoChildrenForEphemerals { path: $path }
+            | Self::Reserved { path: $path }
+            | Self::InvalidTtl { path: $path }
+            | Self::InvalidAcl { path: $path, .. }
+            | Self::SequenceExhausted { path: $path }
+            | Self::NoWatch { path: $path }
+            | Self::TooLarge { path: $path, .. }
+            | Self::ConnectionLoss { path: $path }
+            | Self::NotConnected { path: $path }
+            | Self::Unexpected { path: $path, .. }
+            | Self::GrantLost { path: $path }
+    };
 }
 
 impl Error {
@@ -114,24 +150,17 @@ impl Error {
     pub fn path(&self) -> Option<&str> {
         match self {
             Self::InvalidPath { path, .. } => Some(path),
-            Self::NoNode { path }
-            | Self::NoParent { path }
-            | Self::NodeExists { path }
-            | Self::NotEmpty { path }
-            | Self::BadVersion { path, .. }
-            | Self::NoAuth { path, .. }
-            | Self::NoChildrenForEphemerals { path }
-            | Self::Reserved { path }
-            | Self::InvalidTtl { path }
-            | Self::InvalidAcl { path, .. }
-            | Self::SequenceExhausted { path }
-            | Self::NoWatch { path }
-            | Self::TooLarge { path, .. }
-            | Self::ConnectionLoss { path }
-            | Self::NotConnected { path }
-            | Self::Unexpected { path, .. }
-            | Self::GrantLost { path } => Some(path),
+            about!(path) => Some(path),
             Self::Multi { cause, .. } => cause.path(),
+            _ => None,
+        }
+    }
+
+    #[cfg(feature = "registry")]
+    pub(crate) fn path_mut(&mut self) -> Option<&mut ZnodePath> {
+        match self {
+            about!(path) => Some(path),
+            Self::Multi { cause, .. } => cause.path_mut(),
             _ => None,
         }
     }
@@ -151,6 +180,12 @@ impl Error {
         matches!(self, Self::SessionExpired { .. } | Self::SessionClosed { .. })
     }
 
+    /// Whether a fault of the network or the ensemble explains it: a lost connection, an expired session, or servers
+    /// out of reach. Starting over, on a [successor](crate::Session::successor) if need be, may work.
+    pub fn is_transient(&self) -> bool {
+        self.is_connection_lost() || matches!(self, Self::SessionExpired { .. } | Self::Unreachable { .. })
+    }
+
     #[cold]
     pub(crate) fn invalid_path(path: &str, fault: PathFault) -> Self {
         const SHOWN_CHARACTERS: usize = 200;
@@ -163,6 +198,20 @@ impl Error {
 
     pub(crate) fn misuse(reason: impl Into<Box<str>>) -> Self {
         Self::Misuse { reason: reason.into() }
+    }
+
+    /// Reads as "cannot `action`: the cause".
+    #[cold]
+    pub(crate) fn cannot(action: impl Display, error: &io::Error) -> Self {
+        Self::Io { kind: error.kind(), cause: format!("cannot {action}: {error}").into() }
+    }
+
+    /// Refuses a timeout that nothing could meet. `what` is its name, with an article.
+    pub(crate) fn check_timeout(what: &str, timeout: Duration) -> Result<()> {
+        if timeout < Duration::from_millis(1) {
+            return Err(Self::misuse(format!("{what} must be at least 1ms, not {timeout:?}")));
+        }
+        Ok(())
     }
 
     /// Blames an operation of a multi. A lost grant stays as it is, so that it matches alike everywhere.

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use sha1::{Digest, Sha1};
 
 use super::SessionId;
 
@@ -52,7 +53,7 @@ impl Credential {
     /// From `user:password`. Any text will do, since a wrong password is just another identity.
     pub(crate) fn parse(login: &str) -> Self {
         let user = login.split_once(':').map_or(login, |(user, _)| user);
-        let hash = BASE64_STANDARD.encode(sha1_smol::Sha1::from(login).digest().bytes());
+        let hash = BASE64_STANDARD.encode(Sha1::digest(login));
         Self { id: format!("{user}:{hash}").into(), login: login.into() }
     }
 

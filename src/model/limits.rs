@@ -5,9 +5,10 @@
 /// ```
 /// use zookernel::{Kernel, KernelOptions, Limits};
 ///
-/// let mut limits = Limits::default();
-/// limits.request_bytes = 4 << 20; // To match an ensemble with a raised `jute.maxbuffer`.
+/// let limits = Limits::new().request_bytes(4 << 20); // To match an ensemble with a raised `jute.maxbuffer`.
 /// let kernel = Kernel::with_options(KernelOptions::new().limits(limits));
+/// assert_eq!(kernel.connect()?.limits().request_bytes, 4 << 20);
+/// # Ok::<(), zookernel::Error>(())
 /// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -24,8 +25,39 @@ pub struct Limits {
     pub watcher_backlog: usize,
 }
 
+impl Limits {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self { request_bytes: 0xf_ffff, path_bytes: 64 << 10, path_depth: 1_024, watcher_backlog: 1 << 17 }
+    }
+
+    /// Sets [`request_bytes`](field@Self::request_bytes).
+    #[must_use]
+    pub fn request_bytes(self, request_bytes: usize) -> Self {
+        Self { request_bytes, ..self }
+    }
+
+    /// Sets [`path_bytes`](field@Self::path_bytes).
+    #[must_use]
+    pub fn path_bytes(self, path_bytes: usize) -> Self {
+        Self { path_bytes, ..self }
+    }
+
+    /// Sets [`path_depth`](field@Self::path_depth).
+    #[must_use]
+    pub fn path_depth(self, path_depth: usize) -> Self {
+        Self { path_depth, ..self }
+    }
+
+    /// Sets [`watcher_backlog`](field@Self::watcher_backlog).
+    #[must_use]
+    pub fn watcher_backlog(self, watcher_backlog: usize) -> Self {
+        Self { watcher_backlog, ..self }
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
-        Self { request_bytes: 0xf_ffff, path_bytes: 64 << 10, path_depth: 1_024, watcher_backlog: 1 << 17 }
+        Self::new()
     }
 }

@@ -1,7 +1,5 @@
 //! Why a request failed, before it is put in the caller's terms.
 
-use std::sync::Arc;
-
 use super::{AclFault, Error, Op, PathFault, Perms, SessionId, SessionState, Version, Write, ZnodePath};
 
 /// A back end's reason for failing a request. It leaves out the path, which the caller has, in its own chroot.
@@ -28,7 +26,15 @@ pub(crate) enum Refusal {
     NotConnected,
     SessionExpired,
     SessionClosed,
-    Unavailable(Arc<str>),
+    /// One that is about no path, and so is in the caller's terms already.
+    Other(Box<Error>),
+}
+
+impl From<Error> for Refusal {
+    #[cold]
+    fn from(error: Error) -> Self {
+        Self::Other(Box::new(error))
+    }
 }
 
 impl Refusal {
@@ -64,7 +70,7 @@ impl Refusal {
             Self::NotConnected => Error::NotConnected { path },
             Self::SessionExpired => Error::SessionExpired { session },
             Self::SessionClosed => Error::SessionClosed { session },
-            Self::Unavailable(cause) => Error::Unavailable { cause },
+            Self::Other(error) => *error,
         }
     }
 

@@ -86,7 +86,7 @@ impl Lineage {
             let opener = if patience.may_wait() { last.waiting_as(patience.session()) } else { last.clone() };
             match opener.successor() {
                 Ok(next) => self.succeed(&last, next.waiting_as(&last)),
-                Err(error) if patience.may_wait() && is_passing(&error, &last) => {
+                Err(error) if patience.may_wait() && error.is_transient() => {
                     patience.session().rest(pause)?;
                     pause = LONGEST_PAUSE.min(pause * 2);
                 }
@@ -103,16 +103,6 @@ impl Lineage {
         }
         // Dropping a session can block.
         drop(head);
-    }
-}
-
-/// Whether a successor to `expired` may yet be opened.
-fn is_passing(error: &Error, expired: &Session) -> bool {
-    match error {
-        // With servers out of reach, an expired session says that it has expired. A kernel whose store has failed
-        // gives its cause to every call, and never serves again.
-        Error::Unavailable { .. } => !matches!(expired.sync("/"), Err(Error::Unavailable { .. })),
-        _ => error.is_connection_lost() || matches!(error, Error::SessionExpired { .. }),
     }
 }
 

@@ -120,7 +120,7 @@ impl Address {
         }
         let mut options = params.options(pieces.login, &servers[0])?;
         if scheme == "multicast" && params.text("timeout").is_none() {
-            options.timeout = Duration::from_secs(1);
+            options.connection_timeout = Duration::from_secs(1);
         }
         let kind = match scheme.as_str() {
             "zookeeper" => Kind::ZooKeeper,
@@ -174,7 +174,7 @@ impl Params<'_> {
         }
         options.check = self.flag("check")?.unwrap_or(options.check);
         options.retry_period = self.millis("retry.period")?.unwrap_or(options.retry_period);
-        options.timeout = self.millis("timeout")?.unwrap_or(options.timeout);
+        options.connection_timeout = self.millis("timeout")?.unwrap_or(options.connection_timeout);
         options.saves_at_once = self.flag("save.file")?.unwrap_or(false);
         options.cache_file = match (self.flag("file.cache")?, self.text("file")) {
             (Some(false), _) | (None, None) => None,

@@ -14,15 +14,8 @@ pub fn encode(text: &str) -> String {
 }
 
 pub(super) fn encode_onto(encoded: &mut String, text: &str) {
-    const HEX: &[u8; 16] = b"0123456789ABCDEF";
     encoded.reserve(text.len() * 3 / 2);
-    for byte in text.bytes() {
-        match byte {
-            b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'.' | b'-' | b'_' | b'*' => encoded.push(byte.into()),
-            b' ' => encoded.push('+'),
-            _ => encoded.extend([b'%', HEX[usize::from(byte >> 4)], HEX[usize::from(byte & 15)]].map(char::from)),
-        }
-    }
+    encoded.extend(form_urlencoded::byte_serialize(text.as_bytes()));
 }
 
 /// Undoes [`encode`], once. A broken escape is an error.

@@ -178,6 +178,7 @@ impl Members {
         options: RegistryOptions,
         open: impl FnOnce(&Arc<Client>) -> Result<Arc<dyn Store>>,
     ) -> Result<()> {
+        Error::check_timeout("a connection timeout", options.connection_timeout)?;
         let client = Arc::new(Client::new(name, options, &self.clock, self.board.clone(), self.members.len()));
         let member = Member { store: open(&client).inspect_err(|_| client.stop.cancel())?, client };
         self.members.push(member.clone());

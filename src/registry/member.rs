@@ -6,7 +6,7 @@ use super::ServiceUrl;
 use super::client::Client;
 use super::filter::{Filter, Scope};
 use super::intents::{Tenure, Wish};
-use super::store::{Store, closed, unavailable};
+use super::store::{Store, closed, unreachable};
 use crate::{Result, Session};
 
 #[derive(Clone)]
@@ -67,7 +67,7 @@ impl Member {
     fn write(&self, url: &ServiceUrl, insists: bool) -> Result<()> {
         let client = &self.client;
         let attempt = || {
-            let hurried = (!insists).then(|| client.clock.with_timeout(client.options.timeout));
+            let hurried = (!insists).then(|| client.clock.with_timeout(client.options.connection_timeout));
             let _turn = client.writing.take(url, hurried.as_ref().unwrap_or(&client.clock))?;
             let wish = client.intents.lock().begin(url);
             let outcome = match wish {
@@ -93,7 +93,7 @@ impl Member {
         if self.client.stop.is_cancelled() {
             return Err(closed());
         } else if !insists && !self.store.is_reachable() {
-            return Err(unavailable(format_args!("{} cannot be reached", self.client.name)));
+            return Err(unreachable(format_args!("{} cannot be reached", self.client.name)));
         }
         attempt().or_else(|error| if insists && self.store.await_recovery(&error) { attempt() } else { Err(error) })
     }

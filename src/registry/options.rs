@@ -23,7 +23,7 @@ pub struct RegistryOptions {
     pub(super) login: Option<Login>,
     pub(super) check: bool,
     pub(super) retry_period: Duration,
-    pub(super) timeout: Duration,
+    pub(super) connection_timeout: Duration,
     pub(super) cache_file: Option<PathBuf>,
     pub(super) saves_at_once: bool,
 }
@@ -37,9 +37,15 @@ pub(super) struct Login {
 impl RegistryOptions {
     /// The group `dubbo`, no login, failures reported, retries every five seconds, and no cache file.
     pub fn new() -> Self {
-        let (retry_period, timeout) = (Duration::from_secs(5), Duration::from_secs(5));
-        let root = "/dubbo".into();
-        Self { root, login: None, check: true, retry_period, timeout, cache_file: None, saves_at_once: false }
+        Self {
+            root: "/dubbo".into(),
+            login: None,
+            check: true,
+            retry_period: Duration::from_secs(5),
+            connection_timeout: Duration::from_secs(5),
+            cache_file: None,
+            saves_at_once: false,
+        }
     }
 
     /// Keeps the entries under `/<group>`, apart from other groups'. It has nothing to do with a service's `group`.
@@ -58,14 +64,14 @@ impl RegistryOptions {
         Self { check, ..self }
     }
 
-    /// How long to wait between background retries, at least a millisecond. They never run out.
+    /// How long to wait between background retries, rounded up to a millisecond. They never run out.
     pub fn retry_period(self, period: Duration) -> Self {
         Self { retry_period: period.max(Duration::from_millis(1)), ..self }
     }
 
-    /// How long a call waits for a connection.
-    pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
+    /// How long a call waits for a connection: five seconds by default. An address calls it `timeout`.
+    pub fn connection_timeout(self, timeout: Duration) -> Self {
+        Self { connection_timeout: timeout, ..self }
     }
 
     /// Saves the subscribed lists in a file, and answers from it while the registry cannot be reached.

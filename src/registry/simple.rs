@@ -1,10 +1,10 @@
 //! Hosting the Simple registry: the ZooKeeper registry on an in-memory kernel, behind the wire server.
 
+use std::io::ErrorKind;
 use std::net::ToSocketAddrs;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::address::Kind;
-use super::store::unavailable;
 use super::{Address, Registry};
 use crate::server::{Server, ServerOptions};
 use crate::{Error, Kernel, KernelOptions, Result};
@@ -46,11 +46,11 @@ pub fn host(address: &str) -> Result<Host> {
     let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let kernel = Kernel::with_options(KernelOptions::new().start_after(now.as_nanos() as u64));
     let registry = Registry::on_with(&kernel.connect()?, address.options.clone())?;
-    let serve = || {
-        let listen = address.servers()[0].to_socket_addrs()?.next().ok_or(std::io::ErrorKind::AddrNotAvailable)?;
-        ServerOptions::new().listen(listen).tick(address.session / 20).start(&kernel)
-    };
-    let server = serve().map_err(|error| unavailable(format_args!("cannot host {address}: {error}")))?;
+    let found = address.servers()[0].to_socket_addrs();
+    let listen = found.and_then(|mut found| found.next().ok_or(ErrorKind::AddrNotAvailable.into()));
+    let listen = listen.map_err(|error| Error::cannot(format_args!("host {address}"), &error))?;
+    let tick = (address.session / 20).max(Duration::from_millis(1));
+    let server = ServerOptions::new().listen(listen).tick(tick).start(&kernel)?;
     Ok(Host { server, registry, kernel })
 }
 

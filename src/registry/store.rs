@@ -122,10 +122,10 @@ impl Complaints {
     }
 }
 
-pub(super) fn unavailable(cause: impl std::fmt::Display) -> Error {
-    Error::Unavailable { cause: cause.to_string().into() }
+pub(super) fn unreachable(cause: impl std::fmt::Display) -> Error {
+    Error::Unreachable { cause: cause.to_string().into() }
 }
 
 pub(super) fn closed() -> Error {
-    unavailable("the registry is closed")
+    Error::RegistryClosed
 }

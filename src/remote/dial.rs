@@ -256,7 +256,7 @@ impl Setup {
 }
 
 pub(super) fn unreachable(causes: &str) -> Error {
-    Error::Unavailable { cause: format!("cannot connect to ZooKeeper: {causes}").into() }
+    Error::Unreachable { cause: format!("cannot connect to ZooKeeper: {causes}").into() }
 }
 
 /// The error in words, and whether it may pass by itself.

@@ -47,7 +47,7 @@ use backend::Remote;
 ///
 /// # Errors
 ///
-/// [`Error::Misuse`] for a bad string. [`Error::Unavailable`], which says what happened at each server, if none
+/// [`Error::Misuse`] for a bad string. [`Error::Unreachable`], which says what happened at each server, if none
 /// grants a session: at once if they all refuse, and otherwise after the
 /// [connection timeout](RemoteOptions::connection_timeout).
 pub fn connect(connect_string: &str) -> Result<Session> {

@@ -75,10 +75,7 @@ impl RemoteOptions {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        if self.connection_timeout < Duration::from_millis(1) {
-            let timeout = self.connection_timeout;
-            return Err(Error::misuse(format!("a connection timeout must be at least 1ms, not {timeout:?}")));
-        }
+        Error::check_timeout("a connection timeout", self.connection_timeout)?;
         self.session.check()
     }
 }

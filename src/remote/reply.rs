@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use crate::jute::{Code, Malformed, Reader, opcode};
 use crate::model::{
-    Acl, AclFault, Children, Created, Data, Event, EventKind, Op, OpResult, Perms, Read, ReadOp, Refusal, Reply,
+    Acl, AclFault, Children, Created, Data, Error, Event, EventKind, Op, OpResult, Perms, Read, ReadOp, Refusal, Reply,
     Request, SessionId, Stat, Version, Write, ZnodePath, Zxid,
 };
 
@@ -72,7 +72,7 @@ impl Answer {
             Request::Multi(ops) => self.multi(reader, ops, session),
             Request::Watch(..) | Request::Unwatch(..) => Ok(Ok(Reply::Done)),
         };
-        reply.unwrap_or_else(|fault| Err(unavailable(&format!("the server's reply is malformed: {fault}"))))
+        reply.unwrap_or_else(|fault| Err(refused(&format!("the server's reply is malformed: {fault}"))))
     }
 
     fn multi(
@@ -188,11 +188,11 @@ fn refusal(code: i32, request: Request<'_>) -> Refusal {
         _ if is(Code::ConnectionLoss) => Refusal::ConnectionLoss,
         _ if is(Code::BadArguments) && has_ttl => Refusal::BadTtl,
         _ if is(Code::Unimplemented) && has_ttl => {
-            unavailable("the ensemble allows no node with a time to live: set its extendedTypesEnabled")
+            refused("the ensemble allows no node with a time to live: set its extendedTypesEnabled")
         }
-        _ if is(Code::Unimplemented) => unavailable("the server lacks this operation: it must be 3.6 or later"),
-        _ if code == QUOTA_EXCEEDED => unavailable("the write would exceed one of the ensemble's quotas"),
-        _ if code == THROTTLED => unavailable("the server is overloaded, and did not carry out the request"),
+        _ if is(Code::Unimplemented) => refused("the server lacks this operation: it must be 3.6 or later"),
+        _ if code == QUOTA_EXCEEDED => refused("the write would exceed one of the ensemble's quotas"),
+        _ if code == THROTTLED => refused("the server is overloaded, and did not carry out the request"),
         Some(Write::Delete { .. }) if is(Code::BadArguments) => Refusal::Reserved,
         Some(Write::Create { acl: Some(acl), .. } | Write::SetAcl { acl, .. }) if is(Code::InvalidAcl) => bad_acl(acl),
         Some(
@@ -201,7 +201,7 @@ fn refusal(code: i32, request: Request<'_>) -> Refusal {
             | &Write::SetAcl { version, .. }
             | &Write::Check { version, .. },
         ) if is(Code::BadVersion) => Refusal::BadVersion { expected: version, actual: None },
-        _ => unavailable(&format!("the server refused the request for {} with error {code}", request.path())),
+        _ => refused(&format!("the server refused the request for {} with error {code}", request.path())),
     }
 }
 
@@ -233,8 +233,8 @@ pub(super) fn garbled(fault: Malformed) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, format!("its answer is not in ZooKeeper's protocol: {fault}"))
 }
 
-fn unavailable(cause: &str) -> Refusal {
-    Refusal::Unavailable(cause.into())
+fn refused(cause: &str) -> Refusal {
+    Error::Refused { cause: cause.into() }.into()
 }
 
 #[cfg(fuzzing)]

@@ -252,9 +252,7 @@ impl Exchange<'_> {
         self.output.depend_on(zxid);
         match refusal {
             Some(Refusal::ConnectionLoss) => return Err(Ending::Lost),
-            Some(
-                Refusal::NotConnected | Refusal::SessionExpired | Refusal::SessionClosed | Refusal::Unavailable(_),
-            ) => {
+            Some(Refusal::NotConnected | Refusal::SessionExpired | Refusal::SessionClosed | Refusal::Other(_)) => {
                 return Err(Ending::Cut);
             }
             _ => self.output.reply(self.xid, zxid as i64, code, |_| {}),

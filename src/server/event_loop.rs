@@ -16,7 +16,7 @@ use slab::Slab;
 use super::doorbell::{Doorbell, Errands};
 use super::eagerness::Eagerness;
 use super::handshake::Doorman;
-use super::listener::{affordable_connections, bind};
+use super::listener::affordable_connections;
 use super::peer::{Next, Peer};
 use super::socket::Socket;
 use super::traffic::{ConnectionInfo, Traffic};
@@ -57,8 +57,8 @@ pub(super) struct EventLoop {
 }
 
 impl EventLoop {
-    pub(super) fn new(kernel: &Kernel, options: &ServerOptions) -> io::Result<Self> {
-        let (poll, mut listener) = (Poll::new()?, bind(options.address)?);
+    pub(super) fn new(kernel: &Kernel, mut listener: TcpListener, options: &ServerOptions) -> io::Result<Self> {
+        let poll = Poll::new()?;
         poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
         let max_connections = options.max_connections.min(affordable_connections());
         Ok(Self {

@@ -5,7 +5,8 @@ use std::net::IpAddr;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use sha1_smol::Sha1;
+use hmac::{Hmac, KeyInit, Mac};
+use sha1::Sha1;
 
 use super::ServerOptions;
 use super::output::Output;
@@ -97,32 +98,13 @@ impl Doorman {
 
     /// Derived, so that no table of passwords has to be kept or stored.
     fn password(&self, session: SessionId) -> Password {
-        let digest = hmac_sha1(&self.secret, &session.get().to_be_bytes());
+        let mac = Hmac::<Sha1>::new_from_slice(&self.secret).expect("a key may have any length");
+        let digest = mac.chain_update(session.get().to_be_bytes()).finalize().into_bytes();
         std::array::from_fn(|index| digest[index])
     }
-}
-
-/// RFC 2104, for a key that fits in one block.
-fn hmac_sha1(key: &[u8], message: &[u8]) -> [u8; 20] {
-    let hash = |pad: u8, text: &[u8]| {
-        let mut sha = Sha1::from(std::array::from_fn::<_, 64, _>(|index| key.get(index).unwrap_or(&0) ^ pad));
-        sha.update(text);
-        sha.digest().bytes()
-    };
-    hash(0x5c, &hash(0x36, message))
 }
 
 /// Takes as long wherever the two differ.
 fn is_same(password: &Password, given: &[u8]) -> bool {
     Password::try_from(given).is_ok_and(|given| u128::from_ne_bytes(*password) ^ u128::from_ne_bytes(given) == 0)
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_mac_matches_the_second_case_of_rfc_2202() {
-        let digest = super::hmac_sha1(b"Jefe", b"what do ya want for nothing?");
-        let hex: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
-        assert_eq!(hex, "effcdf6ae5eb2fa2d27416d5f184df9c259a7c79");
-    }
 }

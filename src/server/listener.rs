@@ -1,7 +1,9 @@
 //! Opens a listening socket, and works out how many connections the process can afford.
 
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use crate::model::{Error, Result};
 
 /// A client that finds the backlog full waits a second to try again, and the default is only 128.
 const BACKLOG: i32 = 4_096;
@@ -9,7 +11,7 @@ const BACKLOG: i32 = 4_096;
 const SPARE_FILES: u64 = 64;
 
 /// Its error names the address, and says what to do about the usual causes.
-pub(crate) fn bind(address: SocketAddr) -> io::Result<mio::net::TcpListener> {
+pub(crate) fn bind(address: SocketAddr) -> Result<mio::net::TcpListener> {
     let lengthen_backlog = |listener| socket2::SockRef::from(&listener).listen(BACKLOG).map(|()| listener);
     mio::net::TcpListener::bind(address).and_then(lengthen_backlog).map_err(|error| {
         let cause = match error.kind() {
@@ -17,7 +19,7 @@ pub(crate) fn bind(address: SocketAddr) -> io::Result<mio::net::TcpListener> {
             ErrorKind::AddrNotAvailable => "this machine does not have that address",
             _ => &error.to_string(),
         };
-        io::Error::new(error.kind(), format!("cannot listen on {address}: {cause}"))
+        Error::Io { kind: error.kind(), cause: format!("cannot listen on {address}: {cause}").into() }
     })
 }
 

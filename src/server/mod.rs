@@ -19,7 +19,7 @@
 //! let mut answer = String::new();
 //! socket.read_to_string(&mut answer)?;
 //! assert_eq!(answer, "imok");
-//! # Ok::<(), std::io::Error>(())
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod decode;
@@ -39,10 +39,10 @@ mod socket;
 mod traffic;
 mod words;
 
+use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::{fmt, io};
 
 #[cfg(fuzzing)]
 pub use fuzzing::fuzz;
@@ -53,6 +53,7 @@ pub use traffic::ConnectionInfo;
 pub(crate) use listener::bind;
 
 use crate::kernel::Kernel;
+use crate::model::{Error, Result};
 use doorbell::Doorbell;
 use event_loop::EventLoop;
 
@@ -81,15 +82,18 @@ pub(crate) struct Monitor {
 
 impl Server {
     /// Serves `kernel` on a free loopback port. [`ServerOptions`] chooses otherwise.
-    pub fn start(kernel: &Kernel) -> io::Result<Self> {
+    pub fn start(kernel: &Kernel) -> Result<Self> {
         ServerOptions::new().start(kernel)
     }
 
-    fn launch(kernel: &Kernel, options: &ServerOptions) -> io::Result<Self> {
-        let event_loop = EventLoop::new(kernel, options)?;
-        let monitor = event_loop.monitor();
-        let thread = thread::Builder::new().name("zookernel-server".into()).spawn(|| event_loop.run())?;
-        Ok(Self { monitor, thread: Some(thread) })
+    fn launch(kernel: &Kernel, options: &ServerOptions) -> Result<Self> {
+        let listener = listener::bind(options.address)?;
+        let launched = EventLoop::new(kernel, listener, options).and_then(|event_loop| {
+            let monitor = event_loop.monitor();
+            let thread = thread::Builder::new().name("zookernel-server".into()).spawn(|| event_loop.run())?;
+            Ok(Self { monitor, thread: Some(thread) })
+        });
+        launched.map_err(|error| Error::cannot("start the server", &error))
     }
 
     /// Where it listens, with the port that it got.

@@ -1,11 +1,11 @@
 //! How a server is started.
 
-use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use super::Server;
 use crate::kernel::Kernel;
+use crate::model::{Error, Result};
 
 /// Options for a [`Server`].
 ///
@@ -17,7 +17,7 @@ use crate::kernel::Kernel;
 /// // Sessions may be as short as 100 ms.
 /// let server = ServerOptions::new().tick(Duration::from_millis(50)).start(&Kernel::new())?;
 /// assert!(server.address().ip().is_loopback());
-/// # Ok::<(), std::io::Error>(())
+/// # Ok::<(), zookernel::Error>(())
 /// ```
 #[derive(Debug, Clone)]
 #[must_use]
@@ -47,16 +47,16 @@ impl ServerOptions {
         Self { address, ..self }
     }
 
-    /// The unit of session timeouts: a client gets the one that it asks for, within 2 to 20 ticks. A tick is at
-    /// least a millisecond and at most [`MAX_TICK`](Self::MAX_TICK).
+    /// The unit of session timeouts: a client gets the one that it asks for, within 2 to 20 ticks. A tick must be at
+    /// least a millisecond, and one over [`MAX_TICK`](Self::MAX_TICK) counts as that.
     pub fn tick(self, tick: Duration) -> Self {
-        Self { tick: tick.clamp(Duration::from_millis(1), Self::MAX_TICK), ..self }
+        Self { tick: tick.min(Self::MAX_TICK), ..self }
     }
 
     /// The most connections at once: 16,384 by default, and always fewer than the process may have open files. At the
     /// limit a newcomer displaces the oldest connection that has no session, or else is turned away.
     pub fn max_connections(self, max_connections: usize) -> Self {
-        Self { max_connections: max_connections.max(1), ..self }
+        Self { max_connections, ..self }
     }
 
     /// The most memory that all connections together hold for unfinished requests and unsent replies: 128 MiB by
@@ -66,7 +66,11 @@ impl ServerOptions {
     }
 
     /// Starts a server for `kernel`. Clients can connect as soon as this returns.
-    pub fn start(&self, kernel: &Kernel) -> io::Result<Server> {
+    pub fn start(&self, kernel: &Kernel) -> Result<Server> {
+        Error::check_timeout("a tick", self.tick)?;
+        if self.max_connections == 0 || self.buffer_bytes == 0 {
+            return Err(Error::misuse("max_connections and buffer_bytes must be at least 1: usize::MAX sets no limit"));
+        }
         Server::launch(kernel, self)
     }
 

@@ -59,10 +59,7 @@ impl SessionOptions {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        if self.timeout < Duration::from_millis(1) {
-            return Err(Error::misuse(format!("a session timeout must be at least 1ms, not {:?}", self.timeout)));
-        }
-        Ok(())
+        Error::check_timeout("a session timeout", self.timeout)
     }
 }
 

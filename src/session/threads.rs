@@ -66,7 +66,7 @@ pub(crate) fn park(timeout: Option<Duration>) {
 
 pub(crate) fn spawn(name: &str, work: Work) -> Result<thread::JoinHandle<()>> {
     let started = thread::Builder::new().name(name.replace('\0', " ")).spawn(work);
-    started.map_err(|error| Error::Unavailable { cause: format!("cannot start the thread {name:?}: {error}").into() })
+    started.map_err(|error| Error::cannot(format_args!("start the thread {name:?}"), &error))
 }
 
 pub(crate) fn random() -> u64 {

@@ -49,7 +49,7 @@ impl Simulated {
 
     #[inline(always)]
     fn try_with<T>(&self, action: impl FnOnce(&mut World) -> T) -> Result<T, Refusal> {
-        self.run.try_with(action).ok_or_else(|| Refusal::Unavailable(RunId::OUTSIDE.into()))
+        self.run.try_with(action).ok_or_else(|| Error::misuse(RunId::OUTSIDE).into())
     }
 
     #[inline]
@@ -163,7 +163,7 @@ impl Backend for Simulated {
         let give_up = session.now().saturating_add(self.patience());
         while let Some(outage) = self.run.with(|world| world.outage()) {
             let left = give_up.checked_sub(session.now()).filter(|left| !left.is_zero());
-            let left = left.ok_or_else(|| Error::Unavailable { cause: NO_SERVER.into() })?;
+            let left = left.ok_or_else(|| Error::Unreachable { cause: NO_SERVER.into() })?;
             session.rest(outage.min(left))?;
         }
         Ok(Self::open_now(self.run, self.run.with(|world| world.options_of(self.client))))
@@ -219,7 +219,7 @@ impl Backend for Simulated {
 
     fn spawn(&self, name: &str, work: Work) -> Result<()> {
         if self.try_with(|world| world.is_over).unwrap_or(true) {
-            return Err(Error::Unavailable { cause: RunId::OUTSIDE.into() });
+            return Err(Error::misuse(RunId::OUTSIDE));
         }
         self.run.with(|world| {
             let process = world.current_process();

@@ -127,11 +127,7 @@ impl Exit {
 }
 
 fn is_explained_by_a_fault(error: &Error) -> bool {
-    match error {
-        Error::SessionExpired { .. } | Error::GrantLost { .. } => true,
-        Error::Unavailable { cause } => **cause == *NO_SERVER,
-        _ => error.is_connection_lost(),
-    }
+    error.is_transient() || matches!(error, Error::GrantLost { .. })
 }
 
 /// A transparent wrapper hides its error from both `downcast_ref` and `source`, so only the text can tell.

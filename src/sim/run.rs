@@ -10,9 +10,8 @@ use super::report::{Cause, Story, Tally};
 use super::simulation::Settings;
 use super::world::{Pulse, World};
 use super::{Sim, panics, switch};
-use crate::model::Result;
 
-pub(super) type Scenario<'a> = &'a (dyn Fn(Sim) -> Result<()> + Sync);
+pub(super) type Scenario<'a> = &'a (dyn Fn(Sim) -> Result<(), Box<dyn std::error::Error>> + Sync);
 
 /// Runs a scenario on one worker thread.
 pub(super) struct Runner<'a> {

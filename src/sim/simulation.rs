@@ -1,5 +1,6 @@
 //! How a search is set up and started.
 
+use std::error::Error as StdError;
 use std::fmt;
 use std::ops::{Bound, Range, RangeBounds};
 use std::path::PathBuf;
@@ -153,7 +154,15 @@ impl Simulation {
     /// A few seeds are run twice, to see that the scenario is deterministic, and a failing one many times, to shrink
     /// it. So each call of `scenario` must make its own state.
     pub fn explore(&self, scenario: impl Fn(Sim) -> Result<()> + Sync) -> Result<Summary, Failure> {
-        search::explore(self.0.clone(), &scenario)
+        self.explore_fallible(scenario)
+    }
+
+    /// As [`explore`](Self::explore), for a scenario with an error type of its own.
+    pub fn explore_fallible<E>(&self, scenario: impl Fn(Sim) -> Result<(), E> + Sync) -> Result<Summary, Failure>
+    where
+        E: Into<Box<dyn StdError>>,
+    {
+        search::explore(self.0.clone(), &|sim| scenario(sim).map_err(Into::into))
     }
 
     /// As [`explore`](Self::explore), and prints the summary.
@@ -163,7 +172,26 @@ impl Simulation {
     /// With the report, if a seed fails.
     #[track_caller]
     pub fn check(&self, scenario: impl Fn(Sim) -> Result<()> + Sync) {
-        match self.explore(scenario) {
+        self.check_fallible(scenario);
+    }
+
+    /// As [`check`](Self::check), for a scenario with an error type of its own.
+    ///
+    /// ```
+    /// use zookernel::CreateMode;
+    /// use zookernel::sim::Simulation;
+    ///
+    /// Simulation::new().seeds(0..10).check_fallible(|sim| -> Result<(), Box<dyn std::error::Error>> {
+    ///     sim.connect()?.create("/port", b"8080", CreateMode::Persistent)?;
+    ///     sim.run()?;
+    ///     let (port, _) = sim.connect()?.get("/port")?;
+    ///     assert_eq!(str::from_utf8(&port)?.parse::<u16>()?, 8080);
+    ///     Ok(())
+    /// });
+    /// ```
+    #[track_caller]
+    pub fn check_fallible<E: Into<Box<dyn StdError>>>(&self, scenario: impl Fn(Sim) -> Result<(), E> + Sync) {
+        match self.explore_fallible(scenario) {
             Ok(summary) => println!("{summary}"),
             Err(failure) => panic!("{failure}"),
         }

@@ -1,12 +1,11 @@
 //! Transactions: writes that have passed their checks and cannot fail.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::acls::AclList;
 use super::node::Owner;
-use crate::model::{Refusal, SessionId, Version, Zxid};
+use crate::model::{Refusal, Result, SessionId, Version, Zxid};
 
 /// One step in the history of the tree. Applying the same steps to a new state gives the same tree.
 #[derive(Debug, Clone, Copy)]
@@ -58,7 +57,7 @@ pub(crate) trait Journal: Send + Sync {
     fn append(&self, txn: &Txn<'_>);
 
     /// Waits until everything up to `zxid` is safe, and returns the last zxid that is. An error is final.
-    fn sync_through(&self, zxid: Zxid) -> Result<Zxid, Arc<str>>;
+    fn sync_through(&self, zxid: Zxid) -> Result<Zxid>;
 
     /// Random bytes that last as long as the transactions do. The passwords of wire sessions are derived from them.
     #[cfg_attr(not(feature = "server"), allow(dead_code))]

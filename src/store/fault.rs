@@ -13,7 +13,7 @@ pub(super) trait Context<T> {
 
 impl<T> Context<T> for io::Result<T> {
     fn cannot(self, verb: &str, path: &Path) -> Result<T> {
-        self.map_err(|error| Error::Unavailable { cause: format!("cannot {verb} {}: {error}", path.display()).into() })
+        self.map_err(|error| Error::cannot(format_args!("{verb} {}", path.display()), &error))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Group commit: whoever first needs a transaction to be safe writes and syncs all that are waiting.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::io::ErrorKind;
 
 use crossbeam_channel::Sender;
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -34,7 +34,7 @@ struct Queue {
     cuts: VecDeque<Zxid>,
     /// Absent while somebody writes.
     pen: Option<Pen>,
-    failure: Option<Arc<str>>,
+    failure: Option<Error>,
     /// Each is told of the failure.
     listeners: Vec<Sender<Error>>,
 }
@@ -71,7 +71,7 @@ impl Log {
         }
     }
 
-    pub(crate) fn failure(&self) -> Option<Arc<str>> {
+    pub(crate) fn failure(&self) -> Option<Error> {
         self.queue.lock().failure.clone()
     }
 
@@ -82,7 +82,7 @@ impl Log {
     }
 
     /// Makes nothing more safe, ever, and returns why. The first cause stands.
-    pub(super) fn fail(&self, error: &Error) -> Arc<str> {
+    pub(super) fn fail(&self, error: &Error) -> Error {
         let cause = self.queue.lock().fail(error);
         self.synced.notify_all();
         cause
@@ -95,7 +95,7 @@ impl Log {
         drop(self.sync_through(appended));
         let mut queue = self.queue.lock();
         queue.listeners.clear();
-        queue.failure.get_or_insert_with(|| "the data directory has been closed".into());
+        queue.failure.get_or_insert_with(|| Error::misuse("the data directory has been closed"));
         self.synced.wait_while(&mut queue, |queue| queue.pen.is_none());
         if let Some(pen) = &mut queue.pen {
             pen.file = None;
@@ -126,19 +126,18 @@ impl Log {
 }
 
 impl Queue {
-    fn fail(&mut self, error: &Error) -> Arc<str> {
+    fn fail(&mut self, error: &Error) -> Error {
         self.records = Vec::new();
-        let cause = || format!("the store has failed, and serves nothing until it is opened again: {error}").into();
-        let cause = self.failure.get_or_insert_with(cause).clone();
+        let kind = if let Error::Io { kind, .. } = error { *kind } else { ErrorKind::Other };
+        let cause = format!("the store has failed, and serves nothing until it is opened again: {error}").into();
+        let cause = self.failure.get_or_insert(Error::Io { kind, cause }).clone();
         self.tell_listeners();
         cause
     }
 
     fn tell_listeners(&mut self) {
         if let Some(cause) = &self.failure {
-            self.listeners
-                .drain(..)
-                .for_each(|listener| drop(listener.send(Error::Unavailable { cause: cause.clone() })));
+            self.listeners.drain(..).for_each(|listener| drop(listener.send(cause.clone())));
         }
     }
 }
@@ -173,7 +172,7 @@ impl Journal for Log {
         }
     }
 
-    fn sync_through(&self, zxid: Zxid) -> Result<Zxid, Arc<str>> {
+    fn sync_through(&self, zxid: Zxid) -> Result<Zxid> {
         let mut queue = self.queue.lock();
         while queue.safe < zxid {
             if let Some(failure) = &queue.failure {

@@ -15,7 +15,7 @@ use super::layout::Layout;
 use super::recovery::{Replay, ReplayedLog};
 use super::schedule::{Backlog, Schedule};
 use super::snapshot_writer::{Moment, StateAccess};
-use crate::model::{Error, Limits, Result, Zxid};
+use crate::model::{Limits, Result, Zxid};
 use crate::state::{Journal, State};
 
 pub(crate) struct Store {
@@ -28,6 +28,7 @@ pub(crate) struct Store {
 impl Store {
     /// Changes no file until the whole directory has proved sound.
     pub(crate) fn open(dir: &DataDir, disk: Arc<dyn Disk>, limits: Limits) -> Result<(Self, State)> {
+        dir.check()?;
         let layout = Layout::new(dir, disk)?;
         layout.create_dirs()?;
         let locks = layout.lock()?;
@@ -69,8 +70,8 @@ impl Store {
     /// Takes a snapshot, purges what that makes needless, and returns its zxid. An error fails the store.
     pub(crate) fn snapshot(&self, state: &mut impl StateAccess) -> Result<Zxid> {
         let (log, mut damaged) = (&self.log, self.damaged_snapshots.lock());
-        if let Some(cause) = log.failure() {
-            return Err(Error::Unavailable { cause });
+        if let Some(failure) = log.failure() {
+            return Err(failure);
         }
         let moment = state.with(|state| {
             log.cut();
@@ -79,13 +80,13 @@ impl Store {
         });
         let zxid = moment.zxid;
         // A snapshot that is ahead of the log would leave a gap for an older one to fall into.
-        let catch_up = || log.sync_through(zxid).map(drop).map_err(|cause| Error::Unavailable { cause });
+        let catch_up = || log.sync_through(zxid).map(drop);
         let outcome = moment.write(&log.layout, state, catch_up).and_then(|bytes| {
             log.schedule.note_snapshot_size(bytes);
             damaged.retain(|path| *path != log.layout.snapshot_path(zxid));
             log.layout.purge(self.kept_snapshots, &damaged)
         });
-        outcome.map(|()| zxid).map_err(|error| Error::Unavailable { cause: log.fail(&error) })
+        outcome.map(|()| zxid).map_err(|error| log.fail(&error))
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::model::{Error, Result};
+
 /// A data directory, with its options. Wherever one is asked for, a plain path will do.
 ///
 /// ```
@@ -38,13 +40,23 @@ impl DataDir {
     /// By default that is 100,000, or more for a large tree: enough for the log to reach half the size of the last
     /// snapshot. Either way, one is also taken once the log is over 256 MiB and larger than the last snapshot.
     pub fn snap_count(self, transactions: u64) -> Self {
-        Self { snap_count: Some(transactions.max(1)), ..self }
+        Self { snap_count: Some(transactions), ..self }
     }
 
     /// How many snapshots to keep, with the logs that they need: three by default, and at least two, so that there is
     /// one to fall back on. `usize::MAX` keeps every file.
     pub fn keep_snapshots(self, count: usize) -> Self {
-        Self { kept_snapshots: count.max(2), ..self }
+        Self { kept_snapshots: count, ..self }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        match self {
+            Self { snap_count: Some(0), .. } => Err(Error::misuse("snap_count must be at least 1")),
+            Self { kept_snapshots: 0 | 1, .. } => {
+                Err(Error::misuse("keep_snapshots must be at least 2, so that there is one to fall back on"))
+            }
+            _ => Ok(()),
+        }
     }
 }
 

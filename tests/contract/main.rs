@@ -54,6 +54,7 @@ mod faults;
 mod grants;
 mod mirrors;
 mod nodes;
+mod options;
 mod sessions;
 mod watches;
 mod worlds;

@@ -92,8 +92,7 @@ fn removal_takes_only_this_watchers_watch_of_that_kind_at_that_path() -> Result<
 #[test]
 fn a_slow_reader_is_told_of_each_gap_and_always_hears_the_end() -> Result<()> {
     for uses_receiver in [false, true] {
-        let mut limits = Limits::default();
-        limits.watcher_backlog = 2;
+        let limits = Limits::new().watcher_backlog(2);
         let session = Kernel::with_options(KernelOptions::new().limits(limits)).connect()?;
         let watcher = session.watcher();
         let _receiver = uses_receiver.then(|| watcher.receiver());

@@ -95,8 +95,7 @@ fn a_cache_reports_what_changed_while_it_was_cut_off() -> Result<()> {
 
 #[test]
 fn a_cache_that_falls_behind_its_events_reads_everything_again() -> Result<()> {
-    let mut limits = Limits::default();
-    limits.watcher_backlog = 2;
+    let limits = Limits::new().watcher_backlog(2);
     let session = Kernel::with_options(KernelOptions::new().limits(limits)).connect()?.chroot("/app")?;
     let mut cache = Cache::new(&session, "/");
     assert!(cache.refresh()?.is_empty());

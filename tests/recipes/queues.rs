@@ -112,8 +112,7 @@ fn the_largest_item_that_can_be_put_can_be_claimed() -> Result<()> {
 
 #[test]
 fn a_consumer_that_falls_behind_its_events_misses_nothing() -> Result<()> {
-    let mut limits = Limits::default();
-    limits.watcher_backlog = 2;
+    let limits = Limits::new().watcher_backlog(2);
     let queue = Queue::new(&Kernel::with_options(KernelOptions::new().limits(limits)).connect()?, "/q");
     assert_eq!(drain(&queue), "");
     ["a", "b", "c", "d", "e"].iter().try_for_each(|item| queue.put(item))?;

@@ -143,8 +143,7 @@ fn a_url_registered_twice_stays_until_both_end_and_an_old_handle_has_no_say() {
 
 #[test]
 fn a_burst_is_one_notification_whose_list_subscribers_share() {
-    let mut limits = Limits::default();
-    limits.watcher_backlog = 8;
+    let limits = Limits::new().watcher_backlog(8);
     let (_, registry) = plain(&Kernel::with_options(KernelOptions::new().limits(limits)));
     let subscriptions = [(); 2].map(|()| registry.subscribe(&query()).unwrap());
     let _held = Vec::from_iter((1..=2000).map(|port| registry.register(&provider(port)).unwrap()));

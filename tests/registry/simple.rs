@@ -102,7 +102,7 @@ fn one_registry_that_is_down_fails_a_call_only_if_it_is_checked() {
 fn what_cannot_be_hosted_or_reached_says_why() {
     let host = registry::host("simple://127.0.0.1:0").unwrap();
     let taken = registry::host(&host.address()).unwrap_err().to_string();
-    assert!(taken.starts_with(&format!("cannot host {}: ", host.address())), "{taken}");
+    assert!(taken.starts_with(&format!("cannot listen on {}: ", host.server().address())), "{taken}");
     assert!(registry::host("redis://127.0.0.1:0").unwrap_err().to_string().contains("only one simple://"));
 
     // It accepts connections and never answers, as a server for another protocol might.

@@ -122,7 +122,7 @@ fn a_session_outlives_its_servers_restart_and_says_what_that_server_lacks() {
     watcher.get("/mine").unwrap();
 
     server.kill();
-    assert!(matches!(session.successor(), Err(Error::Unavailable { .. })));
+    assert!(matches!(session.successor(), Err(Error::Unreachable { .. })));
     server.restart();
     assert_eq!(next_kinds(&watcher), [Disconnected, Reconnected]);
     session.set("/mine", b"", Version::ANY).unwrap();

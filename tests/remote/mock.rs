@@ -66,7 +66,7 @@ fn failure(servers: &str, connection_timeout: Duration) -> String {
     let options = options.sasl(Sasl::digest_md5("ann", "hunter2")).connection_timeout(connection_timeout);
     assert!(!format!("{options:?}").contains("hunter2"));
     let error = remote::connect_with(servers, options).unwrap_err();
-    assert!(matches!(error, Error::Unavailable { .. }) && !format!("{error:?}").contains("hunter2"), "{error:?}");
+    assert!(matches!(error, Error::Unreachable { .. }) && !format!("{error:?}").contains("hunter2"), "{error:?}");
     error.to_string()
 }
 

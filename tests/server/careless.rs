@@ -108,8 +108,7 @@ fn when_the_buffers_are_full_the_greediest_connection_is_closed() {
 
 #[test]
 fn a_watcher_that_falls_too_far_behind_is_closed_and_never_sees_a_gap() {
-    let mut limits = Limits::default();
-    limits.watcher_backlog = 100;
+    let limits = Limits::new().watcher_backlog(100);
     let fixture = Fixture::on(Kernel::with_options(KernelOptions::new().manual_clock(true).limits(limits)));
     let path = format!("/{}", "x".repeat(20_000));
     let first = fixture.local.create(&path, b"", CreateMode::Persistent).unwrap().stat.czxid as i64 + 2;

@@ -226,7 +226,7 @@ fn a_session_that_leaves_its_run_or_its_thread_gives_an_error() {
     calm(2).threads(1).check(|sim| {
         let session = sim.connect()?;
         let elsewhere = std::thread::scope(|scope| scope.spawn(|| session.exists("/")).join().unwrap());
-        assert!(matches!(elsewhere, Err(Error::Unavailable { .. })));
+        assert!(matches!(elsewhere, Err(Error::Misuse { .. })));
         let mut escaped = escaped.lock().unwrap();
         assert!(escaped.iter().all(|old: &zookernel::Session| old.exists("/").is_err()));
         escaped.push(session);

@@ -29,7 +29,7 @@ fn a_process_is_restarted_on_a_new_session_after_a_crash_or_an_error_that_a_faul
                 5 => {
                     sim.inject("worker", FaultKind::Partition.lasting(TIMEOUT));
                     let error = session.successor().unwrap_err();
-                    assert!(matches!(error, Error::Unavailable { .. }), "a real ensemble would not say: {error}");
+                    assert!(matches!(error, Error::Unreachable { .. }), "a real ensemble would not say: {error}");
                     return Err(error);
                 }
                 _ => {}
@@ -67,7 +67,9 @@ fn any_other_error_or_a_panic_fails_the_seed_with_its_message() {
     assert_eq!(failure.message(), "reader returned an error: /missing does not exist");
 
     fails(calm(1), FailureKind::Error, |sim| {
-        sim.spawn("saver", |_| Err(Error::Unavailable { cause: "the disk is full".into() }));
+        sim.spawn("saver", |_| {
+            Err(Error::Io { kind: std::io::ErrorKind::StorageFull, cause: "the disk is full".into() })
+        });
         sim.run()
     });
 

@@ -36,7 +36,13 @@ fn the_variable_in_the_printed_command_replays_however_it_is_typed() {
     let (_, found) = finish(child().env("ZOOKERNEL_SEEDS", format!("{0}..={0}", shrunk_failure().seed())));
     let command = found.lines().rfind(|line| line.starts_with("Replay it")).expect("a report has a command");
     let (run, rest) = command.split_once("ZOOKERNEL_SEED=").unwrap().1.split_once(' ').unwrap();
-    assert_eq!(rest, format!("cargo test -- --exact --include-ignored {}", std::thread::current().name().unwrap()));
+    assert_eq!(
+        rest,
+        format!(
+            "cargo test -p zookernel --all-features -- --exact --include-ignored {}",
+            std::thread::current().name().unwrap()
+        )
+    );
     let spaced = run.replace(':', " : ");
     for typed in [run, &format!("  {run}\r\n"), &run.to_uppercase(), &spaced, &format!("\u{feff}{run}")] {
         let (status, again) = finish(child().env("ZOOKERNEL_SEED", typed));

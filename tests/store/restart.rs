@@ -160,3 +160,17 @@ fn a_recipe_that_outlives_sessions_does_not_wait_for_a_store_that_has_failed() -
     assert_eq!(setting.recv_timeout(std::time::Duration::from_secs(5)), Err(failure));
     Ok(())
 }
+
+#[test]
+#[cfg(feature = "registry")]
+fn a_registry_on_a_store_that_has_failed_closes() -> Result<()> {
+    let dir = scratch();
+    let kernel = Kernel::open(&dir)?;
+    let registry = zookernel::registry::Registry::on(&kernel.connect()?)?;
+    let subscription = registry.subscribe(&"consumer://10.0.0.9/shop.Cart".parse()?)?;
+    subscription.recv()?;
+    std::fs::remove_dir_all(dir.path().join("version-2")).unwrap();
+    assert!(matches!(kernel.snapshot(), Err(Error::Io { kind: std::io::ErrorKind::NotFound, .. })));
+    assert_eq!(subscription.recv_timeout(std::time::Duration::from_secs(30)).err(), Some(Error::RegistryClosed));
+    Ok(())
+}

@@ -50,7 +50,7 @@ impl Scenario {
             })
         });
         match outcome {
-            Err(Error::Unavailable { cause }) if cause.contains("no storage space") => Ok(()),
+            Err(Error::Io { kind: std::io::ErrorKind::StorageFull, .. }) => Ok(()),
             other => other.map_err(|error| error.to_string()),
         }
     }

@@ -87,7 +87,7 @@ impl Kernel {
 
     /// Why the kernel refuses every request, if a write to its directory has failed. Opening it again recovers.
     pub fn failure(&self) -> Option<Error> {
-        self.keeper.as_ref()?.store.log.failure().map(|cause| Error::Unavailable { cause })
+        self.keeper.as_ref()?.store.log.failure()
     }
 
     /// Receives the [`failure`](Self::failure) as soon as there is one, for a supervisor to wait on. It is disconnected

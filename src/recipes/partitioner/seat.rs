@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use sha1::{Digest, Sha1};
+
 use super::ShareEvent;
 use super::plan::plan;
 use crate::recipes::parts::naming::{check_name, child_of, in_order, marked, own_number};
@@ -214,7 +216,8 @@ impl Seat {
     }
 
     fn digest(&self) -> String {
-        let hash = sha1_smol::Sha1::from(self.partitions.join("/")).digest().to_string();
-        format!("{} partitions with the digest {hash:.12}", self.partitions.len())
+        let hash = Sha1::digest(self.partitions.join("/"));
+        let hash: String = hash[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+        format!("{} partitions with the digest {hash}", self.partitions.len())
     }
 }

@@ -53,11 +53,6 @@ pub(crate) fn child_of(parent: &str, pieces: &[&str]) -> String {
     path
 }
 
-/// The last segment of a path.
-pub(crate) fn name_of(path: &str) -> &str {
-    path.rsplit_once('/').map_or(path, |(_, name)| name)
-}
-
 /// Refuses a user's name that would not make exactly one path segment. `what` is what it names.
 pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
     if name.is_empty() || name.contains('/') {

@@ -1,6 +1,6 @@
 //! Creating an ephemeral node exactly once, although the reply may be lost.
 
-use super::naming::{Dialect, check_name, name_of};
+use super::naming::{Dialect, check_name};
 use super::{Patience, or_empty};
 use crate::recipes::Guard;
 use crate::{Children, CreateMode, Created, Error, Result, Session, ZnodePath};
@@ -66,7 +66,7 @@ pub(crate) fn protect(
 ) -> Result<Guard> {
     let mut is_in_doubt = false;
     let outcome = patience.retry(|session| {
-        if is_in_doubt && let Some(node) = find_own(session, parent, name_of(prefix))? {
+        if is_in_doubt && let Some(node) = find_own(session, parent, ZnodePath::from(prefix).name())? {
             return Ok(node);
         }
         let outcome = create(session);
@@ -74,7 +74,7 @@ pub(crate) fn protect(
         outcome
     });
     if is_in_doubt && outcome.is_err() {
-        patience.session().delete_prefixed_eventually(parent, name_of(prefix))?;
+        patience.session().delete_prefixed_eventually(parent, ZnodePath::from(prefix).name())?;
     }
     outcome.map(|node| Guard::new(owner, node))
 }

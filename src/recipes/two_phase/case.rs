@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::record::{Decision, Record};
 use crate::recipes::parts::naming::child_of;
 use crate::recipes::parts::{Patience, read_all, time_until, unexpected};
-use crate::{Data, Error, Result, Session, Stat, Version};
+use crate::{Data, Error, Result, Session, Stat, Version, ZnodePath};
 
 pub(super) const VOTE_LABEL: &str = "vote-";
 
@@ -13,7 +13,7 @@ pub(super) const VOTE_LABEL: &str = "vote-";
 #[derive(Debug)]
 pub(super) struct Case {
     pub(super) session: Session,
-    pub(super) path: String,
+    pub(super) path: ZnodePath,
 }
 
 pub(super) enum Standing {

@@ -44,7 +44,7 @@ use std::time::Duration;
 pub use participant::{Ballot, Participant};
 pub use record::Decision;
 
-use super::parts::naming::{check_name, child_of, name_of, unique_child};
+use super::parts::naming::{check_name, child_of, unique_child};
 use super::parts::{Patience, epoch_ms, misuse, unless_timed_out};
 use crate::{CreateMode, Error, Op, Result, Session, ZnodePath};
 use case::Case;
@@ -87,7 +87,7 @@ impl TwoPhase {
         }
         let record =
             Record { decision: None, deadline_ms: epoch_ms(&self.session, timeout), names: &names.join("/"), payload };
-        let path = unique_child(&self.session, &self.path, TRANSACTION_LABEL);
+        let path = unique_child(&self.session, &self.path, TRANSACTION_LABEL).as_str().into();
         let transaction = Transaction { case: Case { session: self.session.clone(), path } };
         let case = &transaction.case;
         let mut ops = vec![Op::create(&*case.path, record.encode(), CreateMode::Container)];
@@ -122,7 +122,7 @@ impl TwoPhase {
 impl Transaction {
     /// Its name, which participants see too.
     pub fn id(&self) -> &str {
-        name_of(&self.case.path)
+        self.case.path.name()
     }
 
     /// Waits for the decision, which comes by the deadline.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::case::{Case, VOTE_LABEL, vote_in};
 use super::{Decision, TRANSACTION_LABEL};
-use crate::recipes::parts::naming::{check_name, child_of, name_of};
+use crate::recipes::parts::naming::check_name;
 use crate::recipes::parts::{Patience, if_present, misuse, or_empty, read_all, read_children, unless_timed_out};
 use crate::{Children, Data, Error, Result, Session, Version, ZnodePath};
 
@@ -89,12 +89,12 @@ impl Participant {
         let mut own = read_children(session, &self.site, &Vec::from_iter(votes.iter().map(String::as_str)))?;
         own.sort_by_key(|(.., stat)| stat.czxid);
         let names = own.iter().filter_map(|(vote, ..)| Some(vote.split_once('/')?.0));
-        Ok(names.map(|name| Case { session: self.session.clone(), path: child_of(&self.site, &[name]) }).collect())
+        Ok(names.map(|name| Case { session: self.session.clone(), path: ZnodePath::join(&self.site, name) }).collect())
     }
 
     fn load(&self, session: &Session, case: Case) -> Result<Option<Ballot>> {
         let vote_path = case.vote_path(&self.name);
-        let [Some((data, stat)), Some(vote)] = &read_all(session, [&case.path, &vote_path])?[..] else {
+        let [Some((data, stat)), Some(vote)] = &read_all(session, [&*case.path, &vote_path])?[..] else {
             return Ok(None);
         };
         let payload = case.parse(data, stat)?.payload.into();
@@ -105,7 +105,7 @@ impl Participant {
 impl Ballot {
     /// The transaction's name.
     pub fn id(&self) -> &str {
-        name_of(&self.case.path)
+        self.case.path.name()
     }
 
     /// What the coordinator put to the vote.

@@ -18,9 +18,9 @@ use super::address::MulticastSettings;
 use super::client::Client;
 use super::filter::{Filter, Scope};
 use super::handle::refuse;
-use super::store::{Listing, Naming, Removal, Store, unavailable};
+use super::store::{Listing, Naming, Removal, Store};
 use super::{Address, ServiceUrl, encode};
-use crate::{Channel, Result, Session};
+use crate::{Channel, Error, Result, Session};
 use datagram::MAX_URL_BYTES;
 use peer::Peer;
 
@@ -47,7 +47,7 @@ pub(super) struct MulticastStore {
 impl MulticastStore {
     pub(super) fn open(client: &Arc<Client>, address: &Address, settings: MulticastSettings) -> Result<Arc<dyn Store>> {
         let joined = socket::join(settings).and_then(|it| it.set_read_timeout(Some(RECEIVE_TIMEOUT)).map(|()| it));
-        let socket = joined.map_err(|error| unavailable(format_args!("cannot join {address}: {error}")))?;
+        let socket = joined.map_err(|error| Error::cannot(format_args!("join {address}"), &error))?;
         let peer = Peer::new(client.clock.random(), encode(&client.options.root), address.session, client.clock.now());
         let (peer, wake_at, alarm) = (Mutex::new(peer), Mutex::default(), Channel::new());
         let store = Arc::new(Self { client: client.clone(), settings, socket, peer, wake_at, alarm });
@@ -89,7 +89,7 @@ impl MulticastStore {
 
     fn send(&self, bytes: &[u8], host: Option<SocketAddr>) -> Result<()> {
         let sent = self.socket.send_to(bytes, host.unwrap_or(self.settings.group));
-        sent.map(drop).map_err(|error| unavailable(format_args!("cannot send to {}: {error}", self.client.name)))
+        sent.map(drop).map_err(|error| Error::cannot(format_args!("send to {}", self.client.name), &error))
     }
 
     /// Sends the datagram that `step` makes.
@@ -129,7 +129,8 @@ impl MulticastStore {
         // It is repeated, so one that cannot be sent is like one that is lost.
         drop(self.act(|peer, now| peer.subscribe(query, now)).inspect_err(|error| log::warn!("{error}")));
         let stated = query.param("timeout").and_then(|millis| millis.parse::<u32>().ok());
-        let timeout = stated.map_or(self.client.options.timeout, |millis| Duration::from_millis(millis.into()));
+        let timeout =
+            stated.map_or(self.client.options.connection_timeout, |millis| Duration::from_millis(millis.into()));
         let (clock, filter) = (&self.client.clock, Filter::of(query));
         let count = || self.peer.lock().table.count(&filter);
         let (deadline, mut known) = (clock.now() + timeout, count());

@@ -18,9 +18,9 @@ use redis::{Connection, RedisResult};
 use super::address::RedisSettings;
 use super::client::Client;
 use super::filter::{Folder, Scope};
-use super::store::{Listing, Naming, Removal, Restored, Store, unavailable};
+use super::store::{Listing, Naming, Removal, Restored, Store, unreachable};
 use super::{Address, ServiceUrl};
-use crate::{Channel, Result};
+use crate::{Channel, Error, Result};
 use layout::{HINT_PREFIX, Layout};
 use refresher::{News, Triage};
 use server::Server;
@@ -46,7 +46,8 @@ pub(super) struct RedisStore {
 impl RedisStore {
     pub(super) fn open(client: &Arc<Client>, address: &Address, settings: RedisSettings) -> Result<Arc<dyn Store>> {
         let options = &client.options;
-        let server = |server: &String| Server::new(server, options.login.clone(), settings.database, options.timeout);
+        let server =
+            |server: &String| Server::new(server, options.login.clone(), settings.database, options.connection_timeout);
         let (source, due, news, confirmations) = Default::default();
         let (servers, lease) = (address.servers().iter().map(server).collect(), address.session);
         let store =
@@ -58,7 +59,7 @@ impl RedisStore {
         let reached = || store.read(|redis| redis::cmd("PING").exec(redis));
         match opened.iter().map(|opened| opened.as_ref().err()).collect::<Option<Vec<_>>>() {
             _ if client.tolerates_absence() => {}
-            Some(errors) => return Err(unavailable(Vec::from_iter(errors.iter().map(ToString::to_string)).join("; "))),
+            Some(errors) => return Err(unreachable(Vec::from_iter(errors.iter().map(ToString::to_string)).join("; "))),
             None => reached()?,
         }
         let refresher = store.clone();
@@ -110,7 +111,7 @@ impl RedisStore {
     }
 
     fn unreachable(&self) -> crate::Error {
-        unavailable(format_args!("{} cannot be reached", self.client.name))
+        unreachable(format_args!("{} cannot be reached", self.client.name))
     }
 
     /// Makes the removals that a replica missed. Any of them that is registered again is then written again.
@@ -178,7 +179,7 @@ impl Store for RedisStore {
                 (false, true) => Ok(Restored::Withdrawn),
                 // A replica that missed the withdrawal has just been given the entry again.
                 (true, true) => self.remove(url, Removal::Own).map(|()| Restored::Withdrawn),
-                (false, false) => Err(unavailable(format_args!("the key for {url:?} is not a hash"))),
+                (false, false) => Err(Error::Refused { cause: format!("the key for {url:?} is not a hash").into() }),
             }
         };
         entries.iter().enumerate().map(outcome).collect()
@@ -209,7 +210,8 @@ impl Store for RedisStore {
             (&self.servers[source], Vec::from_iter(scopes.iter().flat_map(|it| self.patterns(it))));
         while self.confirmations.try_recv()?.is_some() {}
         server.tell(redis::cmd("PSUBSCRIBE").arg(&patterns))?;
-        let patience = self.client.clock.with_cancel(&self.client.stop).with_timeout(self.client.options.timeout);
+        let patience =
+            self.client.clock.with_cancel(&self.client.stop).with_timeout(self.client.options.connection_timeout);
         while Some(&self.confirmations.recv(&patience).map_err(|_| self.unreachable())??) != patterns.last() {}
 
         let hashes = server.call(|redis| self.fetch(redis, scopes))?;

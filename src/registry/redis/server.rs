@@ -11,7 +11,6 @@ use redis::{Cmd, Connection, IntoConnectionInfo, RedisConnectionInfo, RedisError
 
 use crate::registry::ServiceUrl;
 use crate::registry::options::Login;
-use crate::registry::store::unavailable;
 use crate::{Error, Result};
 
 pub(super) struct Server {
@@ -123,6 +122,8 @@ impl Server {
     }
 
     pub(super) fn blame(&self, error: RedisError) -> Error {
-        unavailable(format_args!("Redis at {}: {error}", self.address))
+        let cause = format!("Redis at {}: {error}", self.address).into();
+        // Only the server's own replies have a code.
+        if error.code().is_some() { Error::Refused { cause } } else { Error::Unreachable { cause } }
     }
 }

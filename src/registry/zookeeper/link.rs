@@ -61,7 +61,7 @@ impl Link {
 
     /// Makes a call that is safe to repeat, again if its connection is lost.
     pub(super) fn call<T>(&self, mut call: impl FnMut(&Session) -> Result<T>) -> Result<T> {
-        let patience = self.client.clock.with_timeout(self.client.options.timeout);
+        let patience = self.client.clock.with_timeout(self.client.options.connection_timeout);
         let (session, mut repeats) = (self.watcher()?.session().waiting_as(&patience), 0..REPEATS);
         loop {
             match call(&session) {
@@ -77,7 +77,7 @@ impl Link {
         let (watcher, replaced) = (slot.watcher.clone(), slot.replaced.clone());
         drop(slot);
         let has_expired = watcher.is_ok_and(|watcher| watcher.session().state() == SessionState::Expired);
-        let patience = self.client.clock.with_timeout(self.client.options.timeout);
+        let patience = self.client.clock.with_timeout(self.client.options.connection_timeout);
         (!has_expired || await_close(&replaced, &patience).is_ok()) && self.watcher().is_ok()
     }
 
@@ -121,6 +121,11 @@ impl Link {
                 };
                 match opened {
                     Ok(slot) => break slot,
+                    // As when a kernel's store has failed.
+                    Err(error) if expired.is_some() && !error.is_transient() => {
+                        log::error!("closing {}: {error}", self.client.name);
+                        return Err(error);
+                    }
                     Err(error) => {
                         complaints.log(&self.client.name, &error);
                         self.install(Slot::empty(error));

@@ -15,7 +15,7 @@ use std::time::Duration;
 use super::client::Client;
 use super::filter::{Folder, Scope};
 use super::handle::refuse;
-use super::store::{Listing, Naming, Removal, Store, unavailable};
+use super::store::{Listing, Naming, Removal, Store};
 use super::{ServiceUrl, encode};
 use crate::model::check_path;
 use crate::{CreateMode, Error, Op, Result, Session, Version, WatchKind, ZnodePath};
@@ -171,10 +171,10 @@ fn delete(session: &Session, path: &str) -> Result<bool> {
 }
 
 /// An entry's path holds its URL's password, so an error must not show that path.
-fn discreet(error: Error, url: &ServiceUrl) -> Error {
+fn discreet(mut error: Error, url: &ServiceUrl) -> Error {
     let shown = format!("{url:?}");
-    match error.path().and_then(|path| path.rsplit_once('/')).filter(|_| shown != url.as_str()) {
-        Some((_, name)) if name.contains("%3A") => unavailable(error.to_string().replace(name, &encode(&shown))),
-        _ => error,
+    if let Some(path) = error.path_mut().filter(|path| shown != url.as_str() && path.name().contains("%3A")) {
+        *path = ZnodePath::join(path.parent().unwrap_or("/"), &encode(&shown));
     }
+    error
 }

@@ -56,7 +56,7 @@ fn scenario(sim: Sim, reads: Reads) -> zookernel::Result<()> {
         [(3, 3, 2), (3, 3, 2), (3, 2, 2), (3, 2, 2), (2, 2, 2), (2, 2, 1), (4, 3, 2), (4, 2, 2)];
     let (ensemble, write, ack) = SHAPES[sim.random_below(8) as usize];
     let bookies = ensemble + usize::from(sim.random_below(8) > 0);
-    let ledgers = Ledgers::new(&sim.connect()?, ROOT).bookie_timeout(TIMEOUT);
+    let ledgers = Ledgers::new(&sim.connect()?, ROOT).bookie_timeout(TIMEOUT).unwrap();
     let history = History::watch(sim);
     let hosts = Hosts::start(sim, &ledgers, &history, bookies, reads);
     let run = Run { sim, ledgers, quorums: quorums(ensemble, write, ack), history, hosts };
