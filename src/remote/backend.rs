@@ -1,6 +1,6 @@
 //! A session's way to its ensemble.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant, SystemTime};
@@ -22,6 +22,7 @@ use crate::session::{Awaited, Backend, Job, Mailbox, Session, Work, threads};
 
 /// Callers write their own requests, and the [`Driver`] hands them the answers.
 pub(super) struct Remote {
+    this: Weak<Self>,
     pub(super) client: Mutex<Client>,
     /// Told when the session begins to end, and when it has.
     pub(super) changed: Condvar,
@@ -58,36 +59,58 @@ impl Remote {
         };
         let connection = connection?;
         let (client, session) = (Mutex::new(Client::new(&connection, &options.session)), connection.ticket.session);
+        let (changed, writing) = (Condvar::new(), Mutex::default());
         let remote =
-            Arc::new(Self { client, changed: Condvar::new(), writing: Mutex::default(), options, servers, session });
+            Arc::new_cyclic(|this| Self { this: this.clone(), client, changed, writing, options, servers, session });
         let driver = Driver::new(remote.clone(), dialler);
         threads::spawn("zookernel-remote", Box::new(move || driver.run(connection)))?;
         Ok(remote)
     }
 
     /// Changes the client, and then does whatever that calls for: waking, starting jobs and writing.
-    pub(super) fn update<T>(&self, change: impl FnOnce(&mut Client) -> T) -> T {
-        self.update_then_write(change, || Some(self.writing.lock()))
+    fn update<T>(&self, change: impl FnOnce(&mut Client) -> T) -> T {
+        let (outcome, has_queued) = self.change(change);
+        if has_queued {
+            self.write_out(&mut self.writing.lock(), |_| true);
+        }
+        outcome
     }
 
-    /// As [`update`](Self::update), but leaves the writing until next time if another thread is at it. That thread may
-    /// be stuck until the server's replies are read.
+    /// As [`update`](Self::update), but never waits for the socket. A server stops reading while its replies go
+    /// unread, so if the driver waited to write, neither would ever go on.
     pub(super) fn update_without_blocking<T>(&self, change: impl FnOnce(&mut Client) -> T) -> T {
-        self.update_then_write(change, || self.writing.try_lock())
+        let (outcome, has_queued) = self.change(change);
+        let write = |mut bytes: MutexGuard<'_, _>| self.write_out(&mut bytes, Client::is_socket_roomy);
+        if has_queued && !self.writing.try_lock().is_some_and(write) {
+            self.start_scribe();
+        }
+        outcome
     }
 
-    fn update_then_write<'a, T>(
-        &self,
-        change: impl FnOnce(&mut Client) -> T,
-        take_turn: impl FnOnce() -> Option<MutexGuard<'a, Vec<u8>>>,
-    ) -> T {
+    fn start_scribe(&self) {
+        let is_first = !std::mem::replace(&mut self.client.lock().has_scribe, true);
+        let Some(remote) = self.this.upgrade().filter(|_| is_first) else { return };
+        let write = move || {
+            let mut bytes = remote.writing.lock();
+            remote.client.lock().has_scribe = false;
+            remote.write_out(&mut bytes, |_| true);
+        };
+        // With no thread, the bytes go with the next request or ping.
+        if threads::spawn("zookernel-write", Box::new(write)).is_err() {
+            self.client.lock().has_scribe = false;
+        }
+    }
+
+    /// Also returns whether it has queued anything, which the caller must then see written.
+    fn change<T>(&self, change: impl FnOnce(&mut Client) -> T) -> (T, bool) {
         let mut client = self.client.lock();
+        let queued = client.outgoing.len();
         let outcome = change(&mut client);
         client.sweep_watches();
         let wakes = std::mem::take(&mut client.watches.wakes);
         let jobs =
             if client.state == SessionState::Disconnected { Vec::new() } else { std::mem::take(&mut client.jobs) };
-        let (has_output, is_ending) = (!client.outgoing.is_empty(), client.ending.is_some());
+        let (has_queued, is_ending) = (client.outgoing.len() > queued, client.ending.is_some());
         drop(client);
 
         wakes.into_iter().for_each(Waker::wake);
@@ -98,14 +121,15 @@ impl Remote {
             // They make calls, which the driver must be free to answer. With no thread, their nodes go with the session.
             drop(threads::spawn("zookernel-cleanup", Box::new(move || jobs.into_iter().for_each(|job| job()))));
         }
-        if has_output && let Some(mut bytes) = take_turn() {
-            self.write_out(&mut bytes);
-        }
-        outcome
+        (outcome, has_queued)
     }
 
-    fn write_out(&self, bytes: &mut Vec<u8>) {
+    /// Writes all that is queued, if `may_write`, and returns whether it did.
+    fn write_out(&self, bytes: &mut Vec<u8>, may_write: impl FnOnce(&Client) -> bool) -> bool {
         let mut client = self.client.lock();
+        if !may_write(&client) {
+            return false;
+        }
         std::mem::swap(bytes, &mut client.outgoing);
         let link = client.link.clone().filter(|_| !bytes.is_empty());
         drop(client);
@@ -116,6 +140,7 @@ impl Remote {
         }
         bytes.clear();
         bytes.shrink_to(KEPT_BYTES);
+        true
     }
 
     /// Runs `change` while connected, after waiting for a connection that may be coming back.
@@ -210,7 +235,7 @@ impl Backend for Remote {
 
     fn close(&self) {
         let deadline = Instant::now() + self.options.connection_timeout;
-        self.update_then_write(|at| at.begin_ending(SessionState::Closed), || self.writing.try_lock_until(deadline));
+        self.update_without_blocking(|client| client.begin_ending(SessionState::Closed));
         self.changed.wait_while_until(&mut self.client.lock(), |client| !client.state.has_ended(), deadline);
         self.update(Client::end);
     }

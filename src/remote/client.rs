@@ -35,10 +35,15 @@ pub(super) struct Client {
     last_xid: i32,
     /// In the order in which they were sent, and so will be answered.
     unanswered: VecDeque<Unanswered>,
+    /// The size of those requests, which is the most that can be waiting in the socket.
+    unanswered_bytes: usize,
+    /// Whether a thread has been started to write `outgoing`, and has yet to get its turn.
+    pub(super) has_scribe: bool,
 }
 
 struct Unanswered {
     xid: i32,
+    bytes: usize,
     purpose: Purpose,
     caller: Option<Arc<Call>>,
 }
@@ -72,6 +77,8 @@ impl Client {
             zxid: connection.zxid,
             last_xid: 0,
             unanswered: VecDeque::new(),
+            unanswered_bytes: 0,
+            has_scribe: false,
         }
     }
 
@@ -96,14 +103,22 @@ impl Client {
             }
             _ => (request, Purpose::Plain),
         };
-        let xid = self.expect(purpose, caller);
-        request::encode(&mut self.outgoing, xid, request);
+        self.queue(purpose, caller, |out, xid| request::encode(out, xid, request));
     }
 
-    fn expect(&mut self, purpose: Purpose, caller: Option<Arc<Call>>) -> i32 {
+    fn queue(&mut self, purpose: Purpose, caller: Option<Arc<Call>>, encode: impl FnOnce(&mut Vec<u8>, i32)) {
+        let before = self.outgoing.len();
         self.last_xid = self.last_xid.checked_add(1).unwrap_or(1);
-        self.unanswered.push_back(Unanswered { xid: self.last_xid, purpose, caller });
-        self.last_xid
+        encode(&mut self.outgoing, self.last_xid);
+        let bytes = self.outgoing.len() - before;
+        self.unanswered_bytes += bytes;
+        self.unanswered.push_back(Unanswered { xid: self.last_xid, bytes, purpose, caller });
+    }
+
+    /// Whether the socket is sure to take `outgoing` at once, even if the server has stopped reading.
+    pub(super) fn is_socket_roomy(&self) -> bool {
+        const LEAST_SEND_BUFFER: usize = 4 << 10;
+        self.unanswered_bytes.max(self.outgoing.len()) <= LEAST_SEND_BUFFER
     }
 
     /// The request that the server is to answer next.
@@ -152,7 +167,8 @@ impl Client {
     }
 
     fn complete(&mut self, header: Header, body: &[u8]) -> io::Result<()> {
-        let Unanswered { purpose, caller, .. } = self.unanswered.pop_front().expect("a request is awaited");
+        let Unanswered { purpose, caller, bytes, .. } = self.unanswered.pop_front().expect("a request is awaited");
+        self.unanswered_bytes -= bytes;
         self.answer(caller, Ok(Answer { header, body: body.into() }));
         match purpose {
             Purpose::Plain => {}
@@ -193,6 +209,7 @@ impl Client {
     fn hang_up(&mut self) {
         self.link.take().inspect(|link| link.shut());
         self.outgoing.clear();
+        self.unanswered_bytes = 0;
         while let Some(Unanswered { purpose, caller, .. }) = self.unanswered.pop_front() {
             if let Purpose::Watch { wish, .. } = purpose {
                 self.watches.refuse(wish);
@@ -236,8 +253,7 @@ impl Client {
     }
 
     fn send_close(&mut self) {
-        let xid = self.expect(Purpose::Close, None);
-        request::frame(&mut self.outgoing, xid, opcode::CLOSE_SESSION, |_| {});
+        self.queue(Purpose::Close, None, |out, xid| request::frame(out, xid, opcode::CLOSE_SESSION, |_| {}));
     }
 
     /// Ends the session here, whatever the server knows. Unless its owner was closing it, it has expired.

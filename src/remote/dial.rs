@@ -123,7 +123,7 @@ impl Dialler {
         let mut addresses: Vec<_> =
             resolved.map_err(|error| io::Error::other(format!("cannot resolve it: {error}")))?.collect();
         shuffle(&mut addresses);
-        let mut failure = io::Error::other("it has no address");
+        let (share, mut failure) = (share / addresses.len().max(1) as u32, io::Error::other("it has no address"));
         for (index, &address) in addresses.iter().enumerate() {
             match self.try_address(server, address, resume, end.min(Instant::now() + share)) {
                 // Of `localhost`'s two addresses, the one where something listens has more to say.

@@ -33,7 +33,7 @@ impl Driver {
         let mut next = Some(first);
         while let Some(connection) = next {
             let Err(cause) = self.serve(connection);
-            if self.remote.update(Client::disconnect) {
+            if self.remote.update_without_blocking(Client::disconnect) {
                 log::warn!("session {} lost its connection: {cause}", self.remote.session);
             }
             next = self.reconnect();
@@ -81,13 +81,13 @@ impl Driver {
         let give_up = self.last_heard + timeout * 4 / 3;
         let mut pause = FIRST_PAUSE;
         while Instant::now() < give_up {
-            let (resume, is_last_round) = self.remote.update(|client| {
+            let (resume, is_last_round) = self.remote.update_without_blocking(|client| {
                 client.check_lease();
                 (!client.state.has_ended()).then(|| (client.resume(), client.ending.is_some()))
             })?;
             match self.dialler.go_round(&resume, self.remote.options.connection_timeout.min(timeout), give_up) {
                 Ok(connection) => {
-                    return self.remote.update(|client| {
+                    return self.remote.update_without_blocking(|client| {
                         (!client.state.has_ended()).then(|| client.reconnect(&connection, &resume)).map(|()| connection)
                     });
                 }
@@ -108,6 +108,6 @@ impl Driver {
 /// However the thread ends, even by a panic in a SASL mechanism, nobody is left waiting for it.
 impl Drop for Driver {
     fn drop(&mut self) {
-        self.remote.update(Client::end);
+        self.remote.update_without_blocking(Client::end);
     }
 }

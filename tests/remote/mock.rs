@@ -136,3 +136,26 @@ fn a_reply_that_makes_no_sense_is_an_error_and_the_session_carries_on() {
     assert_eq!(next_kinds(&watcher), [EventKind::Disconnected, EventKind::Reconnected]);
     assert_eq!(app.exists("/a"), Ok(None));
 }
+
+/// The thread that reads replies makes its own requests in the same way. A server stops reading while its replies go
+/// unread, so if that thread waited to write, neither would go on.
+#[test]
+fn upkeep_never_waits_for_a_server_that_has_stopped_reading() {
+    const REMOVE_WATCHES: i32 = 18;
+    const NO_NODE: i32 = -101;
+    let ((resume, resumed), (count, removals)) = (mpsc::channel::<()>(), mpsc::channel());
+    let session = connect(serve(Duration::from_secs(6), move |request| {
+        if request[4..8] == REMOVE_WATCHES.to_be_bytes() {
+            resumed.recv().unwrap_err();
+            count.send(()).ok()?;
+        }
+        Some(reply(request, NO_NODE, &[]))
+    }));
+    let watcher = session.watcher();
+    // Their removals are more than the socket holds.
+    (0..400).for_each(|index| assert_eq!(watcher.exists(&format!("/{index:060000}")), Ok(None)));
+    drop(watcher);
+    drop(resume);
+    assert_eq!(session.exists("/"), Ok(None));
+    assert_eq!(removals.try_iter().count(), 400);
+}
