@@ -14,7 +14,7 @@ pub(crate) trait Disk: Send + Sync {
     /// A file's contents from `offset` on, and its whole length.
     fn read(&self, file: &Path, offset: u64) -> io::Result<(Box<dyn Read>, u64)>;
     /// A new, empty file, in place of any other. Only its owner can read a secret one.
-    fn create(&self, file: &Path, is_secret: bool) -> io::Result<Box<dyn DiskFile>>;
+    fn create(&self, file: &Path) -> io::Result<Box<dyn DiskFile>>;
     fn edit(&self, file: &Path) -> io::Result<Box<dyn DiskFile>>;
     fn create_dir(&self, dir: &Path) -> io::Result<()>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
@@ -53,12 +53,11 @@ impl Disk for RealDisk {
         Ok((Box::new(file), metadata.len()))
     }
 
-    fn create(&self, file: &Path, is_secret: bool) -> io::Result<Box<dyn DiskFile>> {
+    fn create(&self, file: &Path) -> io::Result<Box<dyn DiskFile>> {
         let mut options = OpenOptions::new();
-        if is_secret {
-            #[cfg(unix)]
-            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        }
+        // The files hold every value, whatever its ACL says.
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         Ok(Box::new(options.write(true).create(true).truncate(true).open(file)?))
     }
 

@@ -12,6 +12,8 @@ use crate::model::{Error, Result, Zxid};
 const VERSION_DIR: &str = "version-2";
 /// Names the newest log, since nothing in ZooKeeper's format shows that it has gone.
 const MARKER: &str = "zookernel.log";
+/// The marker's second line, if the logs are in a directory of their own.
+const APART: &str = "apart";
 /// What the passwords of wire sessions are derived from.
 const KEY: &str = "zookernel.key";
 /// ZooKeeper would load `snapshot.1.tmp`.
@@ -152,7 +154,7 @@ impl Layout {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let temporary = path.with_file_name(format!("{TEMPORARY}{name}"));
         let written = (|| {
-            let mut file = self.disk.create(&temporary, name == KEY).cannot("create", &temporary)?;
+            let mut file = self.disk.create(&temporary).cannot("create", &temporary)?;
             fill(&mut *file)?;
             file.sync().cannot("sync", &temporary)?;
             self.disk.rename(&temporary, path).cannot("rename", &temporary).map(|()| file)
@@ -191,15 +193,20 @@ impl Layout {
     /// The zxid in the name of the newest log that a kernel has written here.
     pub(super) fn read_marker(&self) -> Result<Option<Zxid>> {
         let path = self.marker_path();
-        let parse = |bytes: Vec<u8>| {
-            let zxid = zxid_in(String::from_utf8_lossy(&bytes).trim(), "log");
-            zxid.ok_or_else(|| damaged(&path, 0, "it does not hold the name of a log"))
-        };
-        self.read_small(&path)?.map(parse).transpose()
+        let Some(bytes) = self.read_small(&path)? else { return Ok(None) };
+        let text = String::from_utf8_lossy(&bytes);
+        let (name, is_apart) = text.trim().strip_suffix(APART).map_or((&*text, false), |name| (name, true));
+        // Not damage, since a repair would then drop all that the logs hold.
+        if is_apart && self.logs == self.snapshots && self.numbered(&self.logs, "log")?.is_empty() {
+            let root = self.root.display();
+            return Err(Error::misuse(format!("{root} keeps its logs in another directory: give that as the log dir")));
+        }
+        zxid_in(name.trim(), "log").map(Some).ok_or_else(|| damaged(&path, 0, "it does not hold the name of a log"))
     }
 
     pub(super) fn write_marker(&self, log: Zxid) -> Result<()> {
-        self.publish_bytes(&self.marker_path(), format!("log.{log:x}\n").as_bytes())
+        let place = if self.logs == self.snapshots { String::new() } else { format!("{APART}\n") };
+        self.publish_bytes(&self.marker_path(), format!("log.{log:x}\n{place}").as_bytes())
     }
 
     /// The directory's key. If it has none, or a damaged one, it gets a new one, which only ends the wire sessions.
@@ -220,7 +227,9 @@ impl Layout {
         let Some(oldest) = sound.nth(keep - 1).map(|snapshot| snapshot.zxid) else { return Ok(()) };
         let first_needed = logs.partition_point(|log| log.zxid <= oldest + 1).saturating_sub(1);
         let old_snapshots = snapshots.iter().filter(|snapshot| snapshot.zxid < oldest);
-        old_snapshots.chain(&logs[..first_needed]).try_for_each(|file| self.remove(&file.path))
+        // Each is tried, so that one that will not go does not keep the rest.
+        let removals = old_snapshots.chain(&logs[..first_needed]).map(|file| self.remove(&file.path));
+        removals.fold(Ok(()), Result::and)
     }
 }
 
@@ -236,8 +245,10 @@ fn root_of(path: &Path) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// The zxid in a name such as `log.1f` or `snapshot.1f.gz`.
+/// The zxid in a name such as `log.1f` or `snapshot.1f.gz`. One with any other suffix is somebody's own copy.
 fn zxid_in(name: &str, kind: &str) -> Option<Zxid> {
-    let digits = name.strip_prefix(kind)?.strip_prefix('.')?.split('.').next()?;
+    let rest = name.strip_prefix(kind)?.strip_prefix('.')?;
+    let compressed = rest.strip_suffix(".gz").or(rest.strip_suffix(".snappy"));
+    let digits = compressed.filter(|_| kind == "snapshot").unwrap_or(rest);
     Zxid::from_str_radix(digits, 16).ok().filter(|&zxid| zxid <= super::MAX_ZXID && !digits.starts_with('+'))
 }

@@ -3,6 +3,7 @@
 //! [`Kernel::open`](crate::Kernel::open) keeps a tree in a directory, and [`Kernel::load`](crate::Kernel::load) starts
 //! from one without changing it. A [`DataDir`] holds the options, and reads a directory with no kernel.
 
+mod backup;
 mod compression;
 mod contents;
 pub(crate) mod disk;

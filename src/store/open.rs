@@ -67,7 +67,7 @@ impl Store {
         &self.log.schedule
     }
 
-    /// Takes a snapshot, purges what that makes needless, and returns its zxid. An error fails the store.
+    /// Takes a snapshot, purges what that makes needless, and returns its zxid. An error in writing it fails the store.
     pub(crate) fn snapshot(&self, state: &mut impl StateAccess) -> Result<Zxid> {
         let (log, mut damaged) = (&self.log, self.damaged_snapshots.lock());
         if let Some(failure) = log.failure() {
@@ -81,12 +81,14 @@ impl Store {
         let zxid = moment.zxid;
         // A snapshot that is ahead of the log would leave a gap for an older one to fall into.
         let catch_up = || log.sync_through(zxid).map(drop);
-        let outcome = moment.write(&log.layout, state, catch_up).and_then(|bytes| {
-            log.schedule.note_snapshot_size(bytes);
-            damaged.retain(|path| *path != log.layout.snapshot_path(zxid));
-            log.layout.purge(self.kept_snapshots, &damaged)
-        });
-        outcome.map(|()| zxid).map_err(|error| log.fail(&error))
+        let bytes = moment.write(&log.layout, state, catch_up).map_err(|error| log.fail(&error))?;
+        log.schedule.note_snapshot_size(bytes);
+        damaged.retain(|path| *path != log.layout.snapshot_path(zxid));
+        // No write is at risk, and the next snapshot tries again.
+        if let Err(error) = log.layout.purge(self.kept_snapshots, &damaged) {
+            log::warn!("old files are left in the data directory: {error}");
+        }
+        Ok(zxid)
     }
 }
 

@@ -44,6 +44,9 @@ impl Replay {
     pub(super) fn run(layout: &Layout, limits: Limits) -> Result<Self> {
         // First, so that a kernel which is writing here cannot have made it name a log that is not listed.
         let marker = layout.read_marker();
+        if let Err(mistake @ Error::Misuse { .. }) = marker {
+            return Err(mistake);
+        }
         let listing = layout.list()?;
         let mut replay = Self::from_newest_snapshot(layout, &listing, limits)?;
         let outcome = replay.apply_logs(layout, &listing).and_then(|()| replay.check_complete(layout, marker?));
@@ -61,7 +64,12 @@ impl Replay {
     /// As [`run`](Self::run), and fails on damage too.
     pub(super) fn strictly(layout: &Layout, limits: Limits) -> Result<Self> {
         let mut replay = Self::run(layout, limits)?;
-        replay.damage.take().map_or(Ok(replay), Err)
+        replay.damage.take().map_or(Ok(()), Err)?;
+        if let Some(base) = replay.base.as_ref().filter(|base| base.zxid > 0 && replay.logs.is_empty()) {
+            let snapshot = base.path.display();
+            log::warn!("there is no log, so the tree is as of {snapshot}: if the logs are apart, give their directory");
+        }
+        Ok(replay)
     }
 
     pub(super) fn into_state(self) -> State {
@@ -163,9 +171,6 @@ impl Replay {
         let is_covered = self.base.as_ref().is_some_and(|base| base.zxid >= newest);
         let fault = match self.logs.iter().find(|log| log.file.zxid == newest) {
             _ if is_covered => return Ok(()),
-            None if self.logs.is_empty() => {
-                "the newest log is missing, or in a log directory that was not given".into()
-            }
             None => "the newest log is missing".to_owned(),
             Some(log) if log.end == 0 => "the newest log has lost its contents".to_owned(),
             Some(_) if self.zxid + 1 < newest => format!("the transactions before it end at {:#x}", self.zxid),

@@ -68,3 +68,41 @@ fn damage_points_to_repair_which_changes_nothing_in_a_dry_run() {
     assert!(zookernel("repair", &dir, &[]).unwrap().trim_end().ends_with("before-repair-1"));
     assert_eq!(filled(&dir), 1);
 }
+
+#[test]
+fn a_backup_of_a_busy_directory_has_every_acknowledged_write() -> Result<()> {
+    let (dir, backups) = (scratch(), scratch());
+    let session = Kernel::open(zookernel::store::DataDir::new(&dir).snap_count(50))?.connect()?;
+    let write = || session.set("/", b"", zookernel::Version::ANY).map(|stat| stat.version.0);
+    let stop = zookernel::Cancel::new();
+    let backed_up = std::thread::scope(|scope| {
+        scope.spawn(|| while !stop.is_cancelled() && write().is_ok() {});
+        let back_up = |round| {
+            let to = format!("{}/{round}", backups.path().display());
+            (write(), zookernel("backup", &dir, &[&to]), to)
+        };
+        let backed_up: Vec<_> = (0..10).map(back_up).collect();
+        stop.cancel();
+        backed_up
+    });
+    for (acknowledged, said, to) in backed_up {
+        assert!(said.unwrap().starts_with("Backed up"));
+        assert!(Kernel::open(&to)?.connect()?.get("/")?.1.version.0 >= acknowledged?);
+        assert!(zookernel("backup", &dir, &[&to]).unwrap_err().contains("has a tree already"));
+    }
+    Ok(())
+}
+
+#[test]
+fn dump_warns_of_a_directory_with_no_log_and_its_json_cannot_command_a_terminal() -> Result<()> {
+    let (dir, lone, text) = (scratch(), scratch(), "é\u{9b}2J\u{202e}\u{e0001}");
+    Kernel::open(&dir)?.connect()?.create("/n", text.as_bytes(), CreateMode::Persistent)?;
+    zookernel::store::DataDir::new(&dir).back_up(&lone)?;
+    let output =
+        Command::new(env!("CARGO_BIN_EXE_zookernel")).args(["dump", "--json"]).arg(lone.path()).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("there is no log"));
+    let printed = String::from_utf8(output.stdout).unwrap();
+    assert_eq!(printed.matches(|character: char| !character.is_ascii()).collect::<String>(), "é");
+    assert_eq!(serde_json::from_str::<Value>(&printed).unwrap()["nodes"][1]["data"], text);
+    Ok(())
+}

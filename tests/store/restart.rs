@@ -113,7 +113,8 @@ fn a_wrong_path_is_named_and_never_taken_for_an_empty_tree() {
     Kernel::open(&apart).unwrap().connect().unwrap().create("/n-0", b"", CreateMode::Persistent).unwrap();
     assert_eq!((filled(&apart), numbered(&dir, "log").len()), (1, 0));
     assert_eq!(filled(DataDir::new(dir.path().join("version-2")).log_dir(&logs)), 1);
-    assert!(message(Kernel::open(&dir)).contains("the newest log is missing"));
+    assert!(message(Kernel::open(&dir)).contains("keeps its logs in another directory"));
+    assert!(matches!(DataDir::new(&dir).plan_repair(), Err(Error::Misuse { .. })), "a repair would drop the logs");
     assert!(message(Kernel::open(DataDir::new(&dir).log_dir(logs.path().join("typo")))).contains("does not exist"));
     assert!(message(Kernel::open(numbered(&logs, "log").remove(0))).contains("log.1"));
 
@@ -121,6 +122,7 @@ fn a_wrong_path_is_named_and_never_taken_for_an_empty_tree() {
     assert!(message(Kernel::open(&loose)).contains("move them there"));
     fs::rename(numbered(&logs, "log").remove(0), dir.path().join("version-2/log.1")).unwrap();
     assert!(message(Kernel::open(&apart)).contains("is not in the log directory"));
+    assert_eq!(filled(&dir), 1);
 }
 
 #[test]

@@ -107,3 +107,30 @@ fn a_directory_can_be_read_while_it_is_written_and_purged() -> Result<()> {
         writer.join().unwrap()
     })
 }
+
+#[test]
+fn purging_spares_peoples_copies_and_outlasts_what_it_cannot_delete() -> Result<()> {
+    let dir = scratch();
+    let (kernel, files) = (Kernel::open(&dir)?, dir.path().join("version-2"));
+    let session = kernel.connect()?;
+    std::fs::copy(files.join("snapshot.0"), files.join("snapshot.0.keep")).unwrap();
+    std::fs::create_dir(files.join("snapshot.0.gz")).unwrap();
+    for _ in 0..5 {
+        session.set("/", b"", zookernel::Version::ANY)?;
+        kernel.snapshot()?;
+    }
+    let left = ["snapshot.0.keep", "snapshot.0", "snapshot.2", "log.1"].map(|name| files.join(name).exists());
+    assert_eq!((left, kernel.failure()), ([true, false, false, false], None));
+    Ok(())
+}
+
+#[test]
+#[cfg(unix)]
+fn only_the_owner_can_read_the_files() {
+    use std::os::unix::fs::PermissionsExt;
+    let dir = scratch();
+    fill(&dir, 1, 3);
+    for file in [numbered(&dir, "log").remove(0), numbered(&dir, "snapshot").remove(0)] {
+        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0, "{file:?}");
+    }
+}

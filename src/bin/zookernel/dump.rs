@@ -1,12 +1,15 @@
 //! `zookernel dump`.
 
+use std::borrow::Cow;
 use std::error::Error;
 use std::io::{self, BufWriter, Write};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use clap::Args;
-use serde_json::{Value, json};
+use serde_core::Serialize;
+use serde_json::ser::Formatter;
+use serde_json::{Serializer, Value, json};
 use zookernel::store::{Contents, StoredNode};
 use zookernel::{Acl, CreateMode, Perms};
 
@@ -50,7 +53,7 @@ fn print_tree<'a>(nodes: impl Iterator<Item = StoredNode<'a>>, out: &mut impl Wr
         let depth = if path == "/" { 0 } else { path.matches('/').count() };
         let level = depth - *top_depth.get_or_insert(depth);
         let name = if level == 0 { path } else { path.rsplit('/').next().unwrap_or(path) };
-        write!(out, "{}{}", "  ".repeat(level), name.escape_debug())?;
+        write!(out, "{}{}", "  ".repeat(level), escaped(name))?;
         if !data.is_empty() {
             write!(out, " = {}", preview(&data))?;
         }
@@ -63,11 +66,17 @@ fn print_tree<'a>(nodes: impl Iterator<Item = StoredNode<'a>>, out: &mut impl Wr
         if node.acl() != [Acl::OPEN] {
             let entry = |acl: &Acl| format!("{}:{}:{}", acl.scheme(), acl.id(), letters(acl.perms()));
             let entries: Vec<String> = node.acl().iter().map(entry).collect();
-            write!(out, "  [acl {}]", entries.join(",").escape_debug())?;
+            write!(out, "  [acl {}]", escaped(&entries.join(",")))?;
         }
         writeln!(out)?;
     }
     Ok(())
+}
+
+/// Escaping goes a character at a time, which would be most of the work.
+fn escaped(text: &str) -> Cow<'_, str> {
+    let is_plain = |byte| matches!(byte, b' '..=b'~') & !matches!(byte, b'"' | b'\'' | b'\\');
+    if text.bytes().fold(true, |all, byte| all & is_plain(byte)) { text.into() } else { text.escape_debug().collect() }
 }
 
 /// Quoted and escaped, so that a value can neither break the line nor command the terminal.
@@ -141,5 +150,22 @@ fn print_node(node: StoredNode<'_>, out: &mut impl Write) -> io::Result<()> {
 
 fn print_field(out: &mut impl Write, label: &str, text: &str) -> io::Result<()> {
     out.write_all(label.as_bytes())?;
-    Ok(serde_json::to_writer(out, text)?)
+    Ok(text.serialize(&mut Serializer::with_formatter(out, Printable))?)
+}
+
+/// JSON lets through characters that command a terminal, such as U+009B and U+202E.
+struct Printable;
+
+impl Formatter for Printable {
+    fn write_string_fragment<W: ?Sized + Write>(&mut self, out: &mut W, fragment: &str) -> io::Result<()> {
+        if fragment.is_ascii() {
+            return out.write_all(fragment.as_bytes());
+        }
+        fragment.chars().try_for_each(|character| match character {
+            _ if character.is_ascii() || character.escape_debug().len() == 1 => {
+                out.write_all(character.encode_utf8(&mut [0; 4]).as_bytes())
+            }
+            _ => character.encode_utf16(&mut [0; 2]).iter().try_for_each(|unit| write!(out, "\\u{unit:04x}")),
+        })
+    }
 }

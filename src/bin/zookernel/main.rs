@@ -1,5 +1,6 @@
 //! The command line: parses flags and calls the library.
 
+mod backup;
 mod directory;
 mod dump;
 mod logger;
@@ -25,14 +26,22 @@ enum Command {
     Serve(serve::Serve),
     /// Print the tree in a data directory, changing nothing
     Dump(dump::Dump),
+    /// Copy the tree in a data directory, which may be in use, to a new one
+    Backup(backup::Backup),
     /// Make a damaged data directory open again, keeping a copy and saying what is lost
     Repair(repair::Repair),
+}
+
+fn log_warnings() -> Result<(), Box<dyn Error>> {
+    log::set_max_level(log::LevelFilter::Warn);
+    Ok(log::set_boxed_logger(Box::new(logger::StderrLogger::start()?))?)
 }
 
 fn main() -> ExitCode {
     let outcome: Result<(), Box<dyn Error>> = match Arguments::parse().command {
         Command::Serve(serve) => serve.run(),
-        Command::Dump(dump) => dump.run(),
+        Command::Dump(dump) => log_warnings().and_then(|()| dump.run()),
+        Command::Backup(backup) => log_warnings().and_then(|()| backup.run()),
         Command::Repair(repair) => repair.run(),
     };
     log::logger().flush();

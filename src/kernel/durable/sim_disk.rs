@@ -174,7 +174,7 @@ impl Disk for SimDisk {
         Ok((Box::new(Cursor::new(bytes[offset as usize..].to_vec())), bytes.len() as u64))
     }
 
-    fn create(&self, file: &Path, _: bool) -> io::Result<Box<dyn DiskFile>> {
+    fn create(&self, file: &Path) -> io::Result<Box<dyn DiskFile>> {
         let mut machine = self.machine()?;
         let index = machine.files.len();
         machine.files.push(Blocks::default());
