@@ -42,7 +42,7 @@ pub struct Process<'a> {
 }
 
 impl Process<'_> {
-    /// The run need not wait for it to finish.
+    /// The run need not wait for it to finish. Faults strike only until the other processes have.
     pub fn daemon(mut self) -> Self {
         self.traits.is_daemon = true;
         self
@@ -51,6 +51,13 @@ impl Process<'_> {
     /// Once it crashes, or returns an error that a fault explains, it stays down and counts as finished.
     pub fn without_restart(mut self) -> Self {
         self.traits.stays_down = true;
+        self
+    }
+
+    /// It is restarted for a lost session or grant even if no fault has struck, as when the scenario itself deletes
+    /// its node or lets its lease lapse. Otherwise such an error can only come from a bug, and fails the seed.
+    pub fn expect_losses(mut self) -> Self {
+        self.traits.expects_losses = true;
         self
     }
 

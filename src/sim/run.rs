@@ -9,7 +9,7 @@ use super::replay::Replay;
 use super::report::{Cause, Story, Tally};
 use super::simulation::Settings;
 use super::world::{Pulse, World};
-use super::{Sim, panics, switch};
+use super::{Faults, Sim, panics, switch};
 
 pub(super) type Scenario<'a> = &'a (dyn Fn(Sim) -> Result<(), Box<dyn std::error::Error>> + Sync);
 
@@ -62,8 +62,12 @@ impl Runner<'_> {
         let run = world.run;
         world.enter();
 
-        let cause = match panics::catch(|| (self.scenario)(Sim { run }).map_err(Exit::of)) {
-            Ok(None | Some(Ok(()) | Err(Exit::Done))) => run.with(World::unstarted),
+        // An invariant that was added after the last step has not been checked yet.
+        let scenario = || (self.scenario)(Sim { run }).map(|()| switch::check_invariants_at_the_end(run));
+        let cause = match panics::catch(|| scenario().map_err(Exit::of)) {
+            Ok(None | Some(Ok(()) | Err(Exit::Done))) => {
+                run.with(|world| world.untested(self.settings.faults != Faults::none()))
+            }
             Ok(Some(Err(Exit::Interrupted(message)))) => Some(Cause::error("the scenario", &message, String::new())),
             Ok(Some(Err(Exit::Failed { message, class }))) => Some(Cause::error("the scenario", &message, class)),
             Err(panic) => Some(Cause::panic("the scenario", panic)),

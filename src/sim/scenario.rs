@@ -49,7 +49,8 @@ impl Sim {
     /// Adds a process, which starts in [`run`](Self::run) with a session of its own.
     ///
     /// If it crashes, or returns an error of a lost connection, session or grant, it is restarted on a new session, as
-    /// a supervisor would. Any other error or a panic fails the seed. [`process`](Self::process) has the options.
+    /// a supervisor would. Any other error or a panic fails the seed, and so does one of those when no fault has
+    /// struck. [`process`](Self::process) has the options.
     pub fn spawn(self, name: &str, body: impl Fn(Session) -> Result<()> + 'static) {
         self.process(name).spawn(body);
     }

@@ -70,7 +70,7 @@ impl Call {
         Self::new(Verb::Multi)
     }
 
-    /// A get, with or without a watch.
+    /// A get, with or without a watch, or in a multi-read.
     pub fn get() -> Self {
         Self::new(Verb::Get)
     }
@@ -80,7 +80,7 @@ impl Call {
         Self::new(Verb::Exists)
     }
 
-    /// A listing of children, with or without a watch.
+    /// A listing of children, with or without a watch, or in a multi-read.
     pub fn children() -> Self {
         Self::new(Verb::Children)
     }
@@ -112,15 +112,22 @@ impl Call {
             (is_named || is(Verb::Request) || is(Verb::Write) || is_in_multi && is(Verb::Multi))
                 && is_inside(write.path())
         };
-        let verb = match request {
-            Request::Write(write) => return matches_write(write, false),
-            Request::Multi(ops) => return ops.iter().any(|op| matches_write(&op.0, true)),
-            Request::Read(Read::Data, _) | Request::ReadAndWatch(Read::Data, ..) => Verb::Get,
-            Request::Read(Read::Exists, _) | Request::ReadAndWatch(Read::Exists, ..) => Verb::Exists,
-            Request::Read(Read::Children, _) | Request::ReadAndWatch(Read::Children, ..) => Verb::Children,
-            _ => Verb::Request,
+        let matches_read = |read: Read, path: &str| {
+            let is_named = match read {
+                Read::Data => is(Verb::Get),
+                Read::Exists => is(Verb::Exists),
+                Read::Children => is(Verb::Children),
+                _ => false,
+            };
+            (is_named || is(Verb::Request)) && is_inside(path)
         };
-        (is(verb) || is(Verb::Request)) && is_inside(request.path())
+        match request {
+            Request::Write(write) => matches_write(write, false),
+            Request::Multi(ops) => ops.iter().any(|op| matches_write(&op.0, true)),
+            Request::Read(read, path) | Request::ReadAndWatch(read, path, _) => matches_read(read, path),
+            Request::MultiRead(ops) => ops.iter().any(|op| matches_read(op.read, &op.path)),
+            _ => is(Verb::Request) && is_inside(request.path()),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use super::fiber::{self, Order, Pause};
 use super::panics;
 use super::report::Cause;
-use super::world::{Next, Passage, RunId};
+use super::world::{Next, Passage, RunId, World};
 use super::{FailureKind, Tree};
 
 /// Takes the running task past a place where it would block.
@@ -56,6 +56,14 @@ fn schedule(run: RunId) {
             Next::CheckInvariants => {}
             Next::ReturnToTest => return,
         }
+    }
+}
+
+pub(super) fn check_invariants_at_the_end(run: RunId) {
+    if run.with(|world| !world.invariants.is_empty()) {
+        run.with(World::stow_the_test);
+        check_invariants(run);
+        run.with(World::resume_the_test);
     }
 }
 

@@ -16,3 +16,4 @@ mod search;
 mod shrinking;
 mod stalls;
 mod support;
+mod vacuity;

@@ -122,7 +122,7 @@ fn a_process_that_never_stops_being_restarted_is_a_livelock() {
     let failure = fails(calm(1), FailureKind::Livelock, |sim| {
         let storage = sim.fenced("storage");
         storage.write(2_000_000, 0)?;
-        sim.spawn("stale", move |_| storage.write(1_000_000, 0));
+        sim.process("stale").expect_losses().spawn(move |_| storage.write(1_000_000, 0));
         sim.run()
     });
     assert_has(failure.message(), &["stale was restarted 1000 times", "the grant at storage has been lost"]);

@@ -15,7 +15,7 @@ use crate::session::{Awaited, Session, SessionOptions};
 use crate::sim::plan::Stream;
 use crate::sim::process::{self, Exit};
 use crate::sim::report::{Cause, Topic};
-use crate::sim::{FaultKind, Mishap};
+use crate::sim::{Claim, FaultKind, Mishap};
 
 /// A process that needs more lives than this is failing for a reason other than the faults.
 const MOST_LIVES: u32 = 1_000;
@@ -27,6 +27,7 @@ pub(in crate::sim) type Body = Rc<dyn Fn(Session) -> Exit>;
 pub(in crate::sim) struct Traits {
     pub(in crate::sim) is_daemon: bool,
     pub(in crate::sim) stays_down: bool,
+    pub(in crate::sim) expects_losses: bool,
     pub(in crate::sim) keeps_session: bool,
     pub(in crate::sim) is_sheltered: bool,
     pub(in crate::sim) start_delay: Duration,
@@ -46,8 +47,8 @@ pub(super) struct ProcessState {
     pub(super) clients: SmallVec<[ClientId; 2]>,
     pub(super) paused_until: Time,
     pub(super) unreachable_until: Time,
-    /// The fates of its next requests.
-    pub(super) losses: VecDeque<Mishap>,
+    /// The fates of its next requests, each with the claim of the cue that scripted it.
+    pub(super) losses: VecDeque<(Mishap, Option<Claim>)>,
     pub(super) random: Rng,
     pub(super) network: Rng,
 }
@@ -140,8 +141,13 @@ impl World {
         Passage::Schedule
     }
 
-    /// A scenario that forgets to run its processes would otherwise pass.
-    pub(in crate::sim) fn unstarted(&mut self) -> Option<Cause> {
+    /// A scenario that never ran its processes, or gave the faults no time, would otherwise pass.
+    pub(in crate::sim) fn untested(&mut self, has_faults: bool) -> Option<Cause> {
+        let spawned = &self.processes[1..];
+        if has_faults && !spawned.is_empty() && spawned.iter().all(|process| process.traits.is_daemon) {
+            let reason = "every process is a daemon, so no fault can strike: add one that the run waits for";
+            return Some(Cause::misuse(reason.into()));
+        }
         let name = &self.processes.iter().find(|process| process.stage == Stage::Waiting)?.name;
         Some(Cause::misuse(format!("the scenario returned without running {name}: end it with Sim::run")))
     }
@@ -181,6 +187,12 @@ impl World {
                 self.finish(id);
             }
             Exit::Failed { message, class } => self.fail(Cause::error(self.process_name(id), &message, class)),
+            Exit::Interrupted(message)
+                if self.tally.fault_count() == 0 && !self.processes[id as usize].traits.expects_losses =>
+            {
+                let message = format!("{message} (no fault had struck: if that is meant, use Process::expect_losses)");
+                self.fail(Cause::error(self.process_name(id), &message, "no fault".into()));
+            }
             Exit::Interrupted(message) => {
                 self.tell(id, Topic::Life, |_| format!("exits with: {message}"));
                 self.clients_of(id).into_iter().for_each(|client| self.close(client));

@@ -9,7 +9,7 @@ use crate::kernel::roster::{Client, ClientId};
 use crate::model::{Caller, OpResult, Read, ReadOp, Refusal, Reply, Request, SessionState, WatcherId, Write};
 use crate::session::Awaited;
 use crate::sim::plan::Point;
-use crate::sim::{FaultKind, Mishap};
+use crate::sim::{Claim, FaultKind, Mishap};
 use crate::state::State;
 
 /// What became of an attempt to send.
@@ -24,7 +24,7 @@ pub(in crate::sim) enum Sending {
 pub(in crate::sim) struct Arrival {
     /// Whether its task must give way first, being delayed, paused or dead.
     pub(in crate::sim) is_held: bool,
-    loss: Option<Mishap>,
+    loss: Option<(Mishap, Option<Claim>)>,
 }
 
 impl World {
@@ -121,7 +121,8 @@ impl World {
     }
 
     /// The write's own events are lost with its reply, and a watch whose reply is lost goes with the connection.
-    fn lose(&mut self, client: ClientId, request: Request<'_>, loss: Mishap) -> Refusal {
+    fn lose(&mut self, client: ClientId, request: Request<'_>, (loss, claim): (Mishap, Option<Claim>)) -> Refusal {
+        claim.into_iter().for_each(|claim| claim.reach_in(self));
         let kind = loss.kind.expect("a loss has a kind");
         self.count_fault(self.link(client).process, kind, std::time::Duration::ZERO);
         self.silence(client, 0);

@@ -10,7 +10,7 @@ use crate::model::Request;
 use crate::sim::plan::{Occasion, Point};
 use crate::sim::report::{Cause, Topic};
 use crate::sim::script::Cue;
-use crate::sim::{FaultKind, Mishap};
+use crate::sim::{Claim, FaultKind, Mishap};
 
 impl World {
     pub(super) fn reconsider_peril(&mut self) {
@@ -74,8 +74,8 @@ impl World {
         for index in 0..self.script.len() {
             let cue = &mut self.script[index];
             let (mishap, claim) = (cue.mishap, cue.claim);
-            if cue.is_due(&self.processes[process as usize].name, request) && self.inflict_scripted(process, mishap) {
-                claim.reach_in(self);
+            if cue.is_due(&self.processes[process as usize].name, request) {
+                self.inflict_scripted(process, mishap, Some(claim));
             }
         }
     }
@@ -83,35 +83,40 @@ impl World {
     pub(super) fn play_timed_cue(&mut self, index: usize) {
         let cue = &self.script[index];
         let (name, mishap, claim) = (cue.process.clone(), cue.mishap, cue.claim);
-        if self.inflict_by_name(&name, mishap) {
-            claim.reach_in(self);
-        }
+        self.inflict_by_name(&name, mishap, Some(claim));
     }
 
     pub(in crate::sim) fn inject(&mut self, name: &str, mishap: Mishap) {
         let is_early = self.named(name).iter().any(|&id| self.processes[id as usize].stage == Stage::Waiting);
-        if !self.inflict_by_name(name, mishap) && is_early {
+        if !self.inflict_by_name(name, mishap, None) && is_early {
             self.fail(Cause::misuse(format!("a {mishap} is injected before {name} has started: use Sim::at")));
         }
     }
 
-    fn inflict_by_name(&mut self, name: &str, mishap: Mishap) -> bool {
+    fn inflict_by_name(&mut self, name: &str, mishap: Mishap, claim: Option<Claim>) -> bool {
         let victims = self.named(name);
         if victims.is_empty() {
             self.fail(Cause::misuse(format!("a fault is aimed at {name:?}, and no process has that name")));
         }
         let struck =
-            victims.into_iter().filter(|&victim| !self.is_over && self.inflict_scripted(victim, mishap)).count();
+            victims.into_iter().filter(|&victim| !self.is_over && self.inflict_scripted(victim, mishap, claim)).count();
         self.reconsider_peril();
         struck > 0
     }
 
     /// A script means the victim to feel a lag, so the victim leaves the leader first.
-    fn inflict_scripted(&mut self, victim: ProcessId, mishap: Mishap) -> bool {
+    fn inflict_scripted(&mut self, victim: ProcessId, mishap: Mishap, claim: Option<Claim>) -> bool {
         if mishap.kind == Some(FaultKind::Lag) && !self.processes[victim as usize].traits.is_sheltered {
             self.clients_of(victim).into_iter().for_each(|client| self.leave_the_leader(client));
         }
-        self.inflict(victim, mishap)
+        let has_struck = self.inflict(victim, mishap);
+        let is_loss = matches!(mishap.kind, Some(FaultKind::LostRequest | FaultKind::LostReply));
+        match self.processes[victim as usize].losses.back_mut() {
+            // It is only queued, and strikes if there is another request.
+            Some((_, queued)) if is_loss => *queued = claim,
+            _ => claim.into_iter().filter(|_| has_struck).for_each(|claim| claim.reach_in(self)),
+        }
+        has_struck
     }
 
     /// Returns whether it had any effect.
@@ -122,7 +127,7 @@ impl World {
         let process = &mut self.processes[victim as usize];
         let is_possible = match kind {
             FaultKind::LostRequest | FaultKind::LostReply => {
-                process.losses.push_back(mishap);
+                process.losses.push_back((mishap, None));
                 return true;
             }
             FaultKind::Lag => return self.lag_server_of(victim, duration),

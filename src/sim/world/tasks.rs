@@ -337,6 +337,10 @@ impl World {
         self.current = None;
     }
 
+    pub(in crate::sim) fn resume_the_test(&mut self) {
+        self.switch_to(TEST);
+    }
+
     #[inline]
     pub(in crate::sim) fn next(&mut self) -> Next {
         self.take_wakes();

@@ -45,7 +45,7 @@ fn among(sim: Sim, names: &[&str], body: impl Fn(&Session) -> Result<()> + Clone
     meddle(sim);
     for name in names {
         let body = body.clone();
-        sim.process(name).keep_session().spawn(move |session| forgive(body(&session)));
+        sim.process(name).expect_losses().keep_session().spawn(move |session| forgive(body(&session)));
     }
     sim.run()
 }
@@ -73,7 +73,7 @@ fn a_double_barrier_still_lets_members_through() {
         let passes = Shared::new(0.into());
         for name in ["a", "b"] {
             let passes = passes.clone();
-            sim.process(name).daemon().spawn(move |session| {
+            sim.process(name).expect_losses().daemon().spawn(move |session| {
                 while *passes.borrow() < 6 {
                     let pass = DoubleBarrier::new(&session, PATH, 2).enter().and_then(|inside| inside.leave());
                     *passes.borrow_mut() += usize::from(pass.is_ok());
@@ -131,7 +131,7 @@ fn a_transaction_still_has_at_most_one_outcome() {
         let outcome = Shared::new(None.into());
         for name in ["a", "b"] {
             let outcome = outcome.clone();
-            sim.spawn(name, move |session| {
+            sim.process(name).expect_losses().spawn(move |session| {
                 let settle = || {
                     for ballot in TwoPhase::new(&session, PATH).participant(name).open()? {
                         ballot.vote(Decision::Commit)?;
@@ -158,7 +158,7 @@ fn partitions_still_end_up_with_one_holder_each() {
         let holders: [Holders; 2] = Default::default();
         for name in ["a", "b"] {
             let holders = holders.clone();
-            sim.process(name).daemon().spawn(move |session| {
+            sim.process(name).expect_losses().daemon().spawn(move |session| {
                 let mut member = Partitioner::new(&session, PATH, ["0", "1"]);
                 loop {
                     if let ShareEvent::Gained { partition, .. } = member.recv()? {
