@@ -38,6 +38,16 @@
 //! | `ledger` | Replicated logs with fencing | `ledger` |
 //!
 //! The feature `cli` builds the `zookernel` command. The manual is the `docs` folder of the source, a page a module.
+//!
+//! # Conventions
+//!
+//! - Calls return one [`Error`], which ledgers wrap in their own. [`Error::is_transient`] says whether starting over
+//!   may help.
+//! - The `try_` form of a call does not wait, and its `_timeout` form gives `None` or `false` when time runs out. A
+//!   [deadline](Session::with_timeout) or a [`Cancel`] on the session ends any wait with an error.
+//! - Options start from `new()`, with a method for each. A timeout under a millisecond, or a count that could never
+//!   work, is refused with [`Error::Misuse`] by the call that takes the options. A period is rounded up to a
+//!   millisecond, and any duration may be as long as you like.
 
 #[cfg(feature = "console")]
 pub mod console;

@@ -2,7 +2,7 @@
 
 use super::Session;
 use super::views::relative;
-use crate::model::{CreateMode, Created, Error, Op, Result, Version, ZnodePath, parent_of};
+use crate::model::{CreateMode, Created, Error, Op, ReadOp, ReadResult, Result, Version, ZnodePath, parent_of};
 
 /// How many nodes are made or deleted in one request, and so with one sync.
 const BATCH: usize = 256;
@@ -113,25 +113,43 @@ impl Session {
             Op::delete(path, Version::ANY)
         }
         let (mut branches, mut listed) = (vec![top], 0);
-        while let Some(parent) = branches.get(listed) {
-            let children: Vec<_> = match self.children(parent) {
-                Err(Error::NoNode { .. }) => Vec::new(),
-                // It may well have no children, and then it need not be readable.
-                Err(Error::NoAuth { .. }) if listed > 0 => Vec::new(),
-                names => names?.iter().map(|name| ZnodePath::join(parent, name)).collect(),
-            };
-            // Most nodes are leaves, and trying them as such saves listing each.
+        while listed < branches.len() {
+            let (count, children) = self.list_some(&branches[listed..], listed == 0)?;
+            // Most nodes of a wide tree are leaves, and trying them as such saves listing them.
             for batch in children.chunks(BATCH) {
-                if !self.try_batch(batch.iter().map(delete))? {
+                if batch.len() < BATCH || !self.try_batch(batch.iter().map(delete))? {
                     branches.extend_from_slice(batch);
                 }
             }
-            listed += 1;
+            listed += count;
         }
         while !branches.is_empty() && self.try_batch(branches.iter().rev().take(BATCH).map(delete))? {
             branches.truncate(branches.len().saturating_sub(BATCH));
         }
         Ok(branches)
+    }
+
+    /// Lists as many of `parents` as fit one request, and returns how many, with their children. Unless `has_children`,
+    /// they may well be leaves, which need not be readable.
+    #[track_caller]
+    fn list_some(&self, parents: &[ZnodePath], has_children: bool) -> Result<(usize, Vec<ZnodePath>)> {
+        let mut reads: Vec<_> = parents.iter().take(BATCH).map(ReadOp::children).collect();
+        let lists = loop {
+            match self.multi_read(&reads) {
+                Err(Error::TooLarge { .. }) if reads.len() > 1 => reads.truncate(reads.len() / 2),
+                lists => break lists?,
+            }
+        };
+        let mut children = Vec::new();
+        for (parent, list) in parents.iter().zip(lists) {
+            match list {
+                Ok(ReadResult::Children(names)) => children.extend(names.iter().map(|it| ZnodePath::join(parent, it))),
+                Ok(ReadResult::Data(..)) | Err(Error::NoNode { .. }) => {}
+                Err(Error::NoAuth { .. }) if !has_children => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok((reads.len(), children))
     }
 
     /// Says whether they were all carried out. If not, the caller goes one by one, which finds the cause.

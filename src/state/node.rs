@@ -156,7 +156,11 @@ impl Body {
     fn set_data_apart(&mut self, new: Option<&[u8]>) {
         match self {
             Self::Apart { path, data } if !new.is_some_and(|new| Self::fits(path.len(), new)) => {
-                *data = new.map(Arc::from);
+                // Fresh memory for a large value costs more in page faults than copying it does.
+                match (data.as_mut().and_then(Arc::get_mut), new) {
+                    (Some(unshared), Some(new)) if unshared.len() == new.len() => unshared.copy_from_slice(new),
+                    _ => *data = new.map(Arc::from),
+                }
             }
             _ => {
                 let old = std::mem::replace(self, Self::EMPTY);

@@ -53,3 +53,33 @@ fn a_count_that_is_too_low_is_refused_before_anything_is_made() {
     }
     assert!(!scratch.path().join("d").exists());
 }
+
+#[test]
+#[cfg(all(feature = "registry", feature = "remote", feature = "server", feature = "sim"))]
+fn any_duration_may_be_as_long_as_can_be() -> Result<()> {
+    use zookernel::registry::{Registry, RegistryOptions};
+    use zookernel::{CreateMode, KernelOptions, remote, server, sim};
+    const EVER: Duration = Duration::MAX;
+    let (kernel, options) = (Kernel::with_options(KernelOptions::new().reap_interval(EVER)), SessionOptions::new());
+    let options = options.timeout(EVER).lease(true);
+    let work = |session: zookernel::Session| {
+        let session = session.with_timeout(EVER);
+        session.renew()?;
+        session.ensure_path("/container", CreateMode::Container)?;
+        session
+            .create("/container/n", b"", CreateMode::Persistent)
+            .and_then(|_| session.delete_recursive("/container/n"))?;
+        let registry = Registry::on_with(&session, RegistryOptions::new().retry_period(EVER).connection_timeout(EVER))?;
+        let url = "tri://10.0.0.7:1/shop.Cart".parse()?;
+        let _registration = registry.register(&url)?;
+        assert!(registry.subscribe(&"consumer://10.0.0.9/shop.Cart".parse()?)?.recv_timeout(EVER)?.is_some());
+        Ok(())
+    };
+    work(kernel.connect_with(options.clone())?)?;
+    let server = server::ServerOptions::new().tick(EVER).start(&kernel)?;
+    let remote_options = remote::RemoteOptions::from(options.clone()).connection_timeout(EVER);
+    work(remote::connect_with(&server.connect_string(), remote_options)?)?;
+    let search = sim::Simulation::new().ignore_environment().seeds(0..3).watchdog(EVER).session_options(options);
+    search.check(|sim| work(sim.connect()?));
+    Ok(())
+}

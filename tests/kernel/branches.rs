@@ -70,3 +70,12 @@ fn a_branch_that_cannot_be_listed_is_named() -> Result<()> {
     assert_eq!(session.delete_recursive("/top"), Err(Error::NoAuth { path: "/top/dark".into(), needs: Perms::READ }));
     Ok(())
 }
+
+#[test]
+fn children_with_the_longest_names_go_too() -> Result<()> {
+    let (_, [session]) = start();
+    (0..300).try_for_each(|index| session.ensure_path(&format!("/top/{index:060000}/leaf"), Persistent))?;
+    session.delete_recursive("/top")?;
+    assert_eq!(session.exists("/top")?, None);
+    Ok(())
+}

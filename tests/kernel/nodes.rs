@@ -228,3 +228,14 @@ fn a_kernel_can_start_its_zxids_beyond_an_earlier_ones() -> Result<()> {
     assert_eq!(session.create("/a", b"", Persistent)?.stat.czxid, 1_002);
     Ok(())
 }
+
+#[test]
+fn a_large_value_that_was_read_is_not_changed_by_a_later_set_of_the_same_length() -> Result<()> {
+    let (_, [session]) = start();
+    session.create("/n", &[1; 1_000], Persistent)?;
+    session.set("/n", &[2; 1_000], ANY)?;
+    let (held, _) = session.get("/n")?;
+    session.set("/n", &[3; 1_000], ANY)?;
+    assert_eq!((held, session.get("/n")?.0), ([2; 1_000][..].into(), [3; 1_000][..].into()));
+    Ok(())
+}
