@@ -3,6 +3,7 @@
 //! A round gives each ready connection a turn, and answers all of its requests in one write. With a store, the replies
 //! of the whole round wait for one sync, while the next round's requests gather in the sockets.
 
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -49,6 +50,8 @@ pub(super) struct EventLoop {
     /// No connection's deadline is earlier.
     sweep_at: Option<Instant>,
     buffered_bytes: usize,
+    /// Every connection with an empty buffer is here, so that finding one takes no search of them all.
+    lenders: BTreeSet<usize>,
     traffic: Traffic,
     started: Instant,
     /// When this round began.
@@ -73,6 +76,7 @@ impl EventLoop {
             accept_at: None,
             sweep_at: None,
             buffered_bytes: 0,
+            lenders: BTreeSet::new(),
             traffic: Traffic::default(),
             started: Instant::now(),
             now: Instant::now(),
@@ -225,6 +229,26 @@ impl EventLoop {
         let Some(peer) = self.peers.get_mut(key) else { return };
         let bytes = peer.footprint();
         self.buffered_bytes = self.buffered_bytes + bytes - std::mem::replace(&mut peer.counted_bytes, bytes);
+        if !peer.is_lender && peer.has_empty_buffer() {
+            peer.is_lender = true;
+            self.lenders.insert(key);
+        }
+        if self.buffered_bytes > self.options.buffer_bytes {
+            self.make_room();
+        }
+    }
+
+    /// Frees empty buffers, and closes connections only if that is not enough.
+    #[cold]
+    fn make_room(&mut self) {
+        while self.buffered_bytes > self.options.buffer_bytes
+            && let Some(key) = self.lenders.pop_first()
+        {
+            let peer = &mut self.peers[key];
+            peer.free_empty_buffer();
+            self.buffered_bytes = self.buffered_bytes + peer.footprint() - peer.counted_bytes;
+            (peer.counted_bytes, peer.is_lender) = (peer.footprint(), false);
+        }
         while self.buffered_bytes > self.options.buffer_bytes
             && let Some((largest, _)) = self.peers.iter().max_by_key(|(_, peer)| peer.counted_bytes)
         {
@@ -306,7 +330,9 @@ impl EventLoop {
     }
 
     fn remove(&mut self, key: usize) {
-        self.buffered_bytes -= self.peers.remove(key).counted_bytes;
+        let peer = self.peers.remove(key);
+        self.buffered_bytes -= peer.counted_bytes;
+        self.lenders.remove(&key);
     }
 
     fn connections(&self) -> Vec<ConnectionInfo> {

@@ -60,7 +60,8 @@ impl ServerOptions {
     }
 
     /// The most memory that all connections together hold for unfinished requests and unsent replies: 128 MiB by
-    /// default. Past it, the connection that holds the most is closed.
+    /// default. Past it, empty buffers are freed, and if that is not enough the connection that holds the most is
+    /// closed.
     pub fn buffer_bytes(self, buffer_bytes: usize) -> Self {
         Self { buffer_bytes, ..self }
     }

@@ -125,7 +125,14 @@ impl Output {
 
     /// Gives back the memory that a burst took.
     pub(super) fn shrink(&mut self) {
-        if self.footprint() > KEPT_BYTES && self.is_empty() {
+        if self.footprint() > KEPT_BYTES {
+            self.free();
+        }
+    }
+
+    /// Gives back its memory, if nothing is waiting in it.
+    pub(super) fn free(&mut self) {
+        if self.is_empty() {
             (self.bytes, self.events) = (Vec::new(), VecDeque::new());
         }
     }

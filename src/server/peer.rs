@@ -32,6 +32,8 @@ pub(super) struct Peer {
     pub(super) is_queued: bool,
     /// Its footprint as the loop last counted it.
     pub(super) counted_bytes: usize,
+    /// Whether the loop has it down as keeping an empty buffer.
+    pub(super) is_lender: bool,
     phase: Phase,
     connection: Option<Connection>,
     /// Read and not yet handled.
@@ -73,6 +75,7 @@ impl Peer {
             info: ConnectionInfo::new(SocketAddr::new(address.ip().to_canonical(), address.port())),
             is_queued: false,
             counted_bytes: 0,
+            is_lender: false,
             phase: Phase::Greeting,
             connection: None,
             input: Vec::new(),
@@ -309,6 +312,15 @@ impl Peer {
 
     pub(super) fn footprint(&self) -> usize {
         self.input.capacity() + self.output.footprint()
+    }
+
+    /// Whether it keeps a buffer only to spare its next reply an allocation.
+    pub(super) fn has_empty_buffer(&self) -> bool {
+        self.output.is_empty() && self.output.footprint() > 0
+    }
+
+    pub(super) fn free_empty_buffer(&mut self) {
+        self.output.free();
     }
 }
 

@@ -107,6 +107,20 @@ fn when_the_buffers_are_full_the_greediest_connection_is_closed() {
 }
 
 #[test]
+fn clients_that_read_their_replies_never_fill_the_buffers() {
+    let server = ServerOptions::new().buffer_bytes(64 << 10).start(&Kernel::new()).unwrap();
+    let mut clients = Vec::from_iter((0..40).map(|_| Client::open(server.address())));
+    clients[0].call(set("/", vec![7; 12_000]));
+    for _ in 0..3 {
+        clients.iter_mut().for_each(|client| drop(client.call(get("/", false))));
+        // The next connection takes the place of one that kept a buffer.
+        clients.pop().unwrap().hang_up();
+        clients.push(Client::open(server.address()));
+    }
+    assert_eq!(server.connections().len(), 40);
+}
+
+#[test]
 fn a_watcher_that_falls_too_far_behind_is_closed_and_never_sees_a_gap() {
     let limits = Limits::new().watcher_backlog(100);
     let fixture = Fixture::on(Kernel::with_options(KernelOptions::new().manual_clock(true).limits(limits)));
