@@ -64,11 +64,7 @@ fn store(kernel: &crate::Kernel) -> Health {
 
 fn server(monitor: &Monitor) -> Health {
     let Monitor { address, max_connections, .. } = monitor;
-    let Some(connections) = monitor.connections() else { return Health::Error(format!("{address} does not answer")) };
-    let message = format!("{address}, {} of {max_connections} connections", connections.len());
-    if connections.len() >= max_connections - max_connections / 10 {
-        Health::Warn(message)
-    } else {
-        Health::Ok(message)
-    }
+    let Some(count) = monitor.connection_count() else { return Health::Error(format!("{address} does not answer")) };
+    let message = format!("{address}, {count} of {max_connections} connections");
+    if count >= max_connections - max_connections / 10 { Health::Warn(message) } else { Health::Ok(message) }
 }

@@ -1,9 +1,11 @@
-//! Lists what a kernel holds, for an operator. Each list takes time in proportion to its length, under the read lock.
+//! Counts and lists what a kernel holds, for an operator. A list takes time in proportion to its length, under the read
+//! lock, so what a monitor polls is only counted.
 
 use std::time::Duration;
 
 use super::Kernel;
 use crate::model::{SessionId, SessionState, WatchKind, ZnodePath};
+use crate::state::WatchSummary;
 
 /// An open session.
 pub(crate) struct SessionEntry {
@@ -58,5 +60,13 @@ impl Kernel {
     /// The bytes of every node's path and data.
     pub(crate) fn data_bytes(&self) -> usize {
         self.shared.engine.read().state.data_bytes()
+    }
+
+    pub(crate) fn ephemeral_count(&self) -> usize {
+        self.shared.engine.read().state.ephemeral_count()
+    }
+
+    pub(crate) fn watch_summary(&self) -> WatchSummary {
+        self.shared.engine.read().state.watch_summary()
     }
 }

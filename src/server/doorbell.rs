@@ -28,12 +28,14 @@ pub(super) struct Errands {
     /// Connections that have events.
     pub(super) peers: Vec<usize>,
     pub(super) askers: Vec<Sender<Vec<ConnectionInfo>>>,
+    /// Those who ask only how many connections there are.
+    pub(super) counters: Vec<Sender<usize>>,
     pub(super) is_closed: bool,
 }
 
 impl Errands {
     pub(super) fn is_empty(&self) -> bool {
-        self.peers.is_empty() && self.askers.is_empty() && !self.is_closed
+        self.peers.is_empty() && self.askers.is_empty() && self.counters.is_empty() && !self.is_closed
     }
 }
 
@@ -56,6 +58,14 @@ impl Doorbell {
     pub(super) fn ask(&self) -> Receiver<Vec<ConnectionInfo>> {
         let (asker, answer) = crossbeam_channel::bounded(1);
         self.ring(|errands| errands.askers.extend((!errands.is_closed).then_some(asker)));
+        answer
+    }
+
+    /// As [`ask`](Self::ask), for their number.
+    #[cfg(feature = "console")]
+    pub(super) fn ask_count(&self) -> Receiver<usize> {
+        let (asker, answer) = crossbeam_channel::bounded(1);
+        self.ring(|errands| errands.counters.extend((!errands.is_closed).then_some(asker)));
         answer
     }
 

@@ -43,6 +43,8 @@ pub(super) struct EventLoop {
     listener: TcpListener,
     doorbell: Arc<Doorbell>,
     peers: Slab<Peer>,
+    /// How many of them are lingering, and so no longer count as connections.
+    lingering: usize,
     /// Those that get a turn in the next round.
     ready: Vec<usize>,
     /// When to call `accept` next, if a client may be waiting.
@@ -72,6 +74,7 @@ impl EventLoop {
             poll,
             listener,
             peers: Slab::new(),
+            lingering: 0,
             ready: Vec::new(),
             accept_at: None,
             sweep_at: None,
@@ -121,6 +124,7 @@ impl EventLoop {
                 self.sweep();
             }
             errands.askers.drain(..).for_each(|asker| drop(asker.send(self.connections())));
+            errands.counters.drain(..).for_each(|asker| _ = asker.send(self.connection_count()));
         }
     }
 
@@ -203,6 +207,7 @@ impl EventLoop {
             kernel: &self.kernel,
             options: &self.options,
             connections: &|| self.connections(),
+            connection_count: self.connection_count(),
             traffic: self.traffic,
             uptime: self.now - self.started,
         };
@@ -212,7 +217,9 @@ impl EventLoop {
 
     fn deliver(&mut self, key: usize) {
         let Some(peer) = self.peers.get_mut(key) else { return };
+        let was_lingering = peer.is_lingering();
         let next = peer.deliver(&mut self.traffic, self.kernel.limits(), self.now);
+        self.lingering += usize::from(peer.is_lingering() && !was_lingering);
         if let Some(deadline) = peer.deadline(self.kernel.has_manual_clock()) {
             self.sweep_at = Some(self.sweep_at.map_or(deadline, |at| at.min(deadline)));
         }
@@ -332,7 +339,12 @@ impl EventLoop {
     fn remove(&mut self, key: usize) {
         let peer = self.peers.remove(key);
         self.buffered_bytes -= peer.counted_bytes;
+        self.lingering -= usize::from(peer.is_lingering());
         self.lenders.remove(&key);
+    }
+
+    fn connection_count(&self) -> usize {
+        self.peers.len() - self.lingering
     }
 
     fn connections(&self) -> Vec<ConnectionInfo> {

@@ -119,9 +119,16 @@ impl Server {
 
 #[cfg(feature = "console")]
 impl Monitor {
+    const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
+
     /// `None` if the server has stopped or is stuck.
     pub(crate) fn connections(&self) -> Option<Vec<ConnectionInfo>> {
-        self.doorbell.ask().recv_timeout(std::time::Duration::from_secs(5)).ok()
+        self.doorbell.ask().recv_timeout(Self::PATIENCE).ok()
+    }
+
+    /// As [`connections`](Self::connections), without holding the server up to list them.
+    pub(crate) fn connection_count(&self) -> Option<usize> {
+        self.doorbell.ask_count().recv_timeout(Self::PATIENCE).ok()
     }
 }
 

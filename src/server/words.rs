@@ -8,6 +8,7 @@ use super::traffic::{ConnectionInfo, Traffic};
 use crate::jute::opcode;
 use crate::kernel::Kernel;
 use crate::model::{SessionId, WatchKind, ZnodePath};
+use crate::state::WatchSummary;
 
 /// Clients choose which requests to use by the leading numbers.
 /// The date is there for the tools that parse one. A build is not stamped with its own.
@@ -69,6 +70,7 @@ pub(super) struct Status<'a> {
     pub(super) kernel: &'a Kernel,
     pub(super) options: &'a ServerOptions,
     pub(super) connections: &'a dyn Fn() -> Vec<ConnectionInfo>,
+    pub(super) connection_count: usize,
     pub(super) traffic: Traffic,
     pub(super) uptime: Duration,
 }
@@ -108,11 +110,11 @@ impl Status<'_> {
     }
 
     fn summary(&self, f: &mut Formatter<'_>, with_clients: bool) -> fmt::Result {
-        let (counters, connections, traffic) = (self.kernel.counters(), (self.connections)(), &self.traffic);
+        let (counters, traffic) = (self.kernel.counters(), &self.traffic);
         writeln!(f, "Zookeeper version: {VERSION}")?;
         if with_clients {
             writeln!(f, "Clients:")?;
-            clients(f, &connections, false)?;
+            clients(f, &(self.connections)(), false)?;
         }
         let (min, mean, max) =
             (traffic.min_latency.as_millis(), traffic.mean_latency_ms(), traffic.max_latency.as_millis());
@@ -121,14 +123,13 @@ impl Status<'_> {
             "Latency min/avg/max: {min}/{mean:.4}/{max}\nReceived: {}\nSent: {}",
             traffic.received, traffic.sent
         )?;
-        writeln!(f, "Connections: {}\nOutstanding: 0\nZxid: {:#x}", connections.len(), counters.zxid)?;
+        writeln!(f, "Connections: {}\nOutstanding: 0\nZxid: {:#x}", self.connection_count, counters.zxid)?;
         // ZooKeeper counts the root twice.
         writeln!(f, "Mode: standalone\nNode count: {}", counters.nodes + 1)
     }
 
     fn monitor(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let (counters, traffic) = (self.kernel.counters(), &self.traffic);
-        let ephemerals: usize = self.kernel.list_sessions().iter().map(|session| session.ephemerals.len()).sum();
         let mut line = |key: &str, value: &dyn Display| writeln!(f, "zk_{key}\t{value}");
         line("version", &VERSION)?;
         line("server_state", &"standalone")?;
@@ -137,15 +138,15 @@ impl Status<'_> {
         line("max_latency", &traffic.max_latency.as_millis())?;
         line("packets_received", &traffic.received)?;
         line("packets_sent", &traffic.sent)?;
-        line("num_alive_connections", &(self.connections)().len())?;
+        line("num_alive_connections", &self.connection_count)?;
         line("outstanding_requests", &0)?;
         line("znode_count", &(counters.nodes + 1))?;
         line("watch_count", &counters.watches)?;
-        line("ephemerals_count", &ephemerals)?;
+        line("ephemerals_count", &self.kernel.ephemeral_count())?;
         line("global_sessions", &counters.sessions)?;
         line("approximate_data_size", &self.kernel.data_bytes())?;
-        if let Ok(files) = std::fs::read_dir("/dev/fd") {
-            line("open_file_descriptor_count", &files.count())?;
+        if let Some(files) = open_files() {
+            line("open_file_descriptor_count", &files)?;
         }
         line("uptime", &self.uptime.as_millis())
     }
@@ -169,10 +170,8 @@ impl Status<'_> {
     }
 
     fn watch_summary(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let watches = self.data_watches();
-        let sessions = watches.chunk_by(|a, b| a.0 == b.0).count();
-        let paths = watches.iter().map(|(_, path)| path).collect::<std::collections::BTreeSet<_>>().len();
-        writeln!(f, "{sessions} connections watching {paths} paths\nTotal watches:{}", watches.len())
+        let WatchSummary { watchers, paths, watches } = self.kernel.watch_summary();
+        writeln!(f, "{watchers} connections watching {paths} paths\nTotal watches:{watches}")
     }
 
     fn dump(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -193,6 +192,13 @@ impl Status<'_> {
             writeln!(f, "\tip: /{} sessionId: {:#x}", client.address, client.session.map_or(0, SessionId::get))
         })
     }
+}
+
+/// Linux 6.2 and later give the count as the directory's size, which spares a look at every socket.
+fn open_files() -> Option<u64> {
+    let size = std::fs::metadata("/proc/self/fd").ok().map(|directory| directory.len());
+    let listed = || Some(std::fs::read_dir("/dev/fd").ok()?.count() as u64);
+    size.filter(|&size| cfg!(target_os = "linux") && size > 0).or_else(listed)
 }
 
 fn clients(f: &mut Formatter<'_>, connections: &[ConnectionInfo], in_full: bool) -> fmt::Result {
@@ -256,8 +262,14 @@ mod tests {
         watcher.get("/secret").unwrap();
         let client = ConnectionInfo { session: Some(session.id()), ..ConnectionInfo::new(([127, 0, 0, 9], 9).into()) };
         let (options, connections) = (&ServerOptions::new(), &|| vec![client.clone()]);
-        let status =
-            Status { kernel: &kernel, options, connections, traffic: Traffic::default(), uptime: Duration::ZERO };
+        let status = Status {
+            kernel: &kernel,
+            options,
+            connections,
+            connection_count: 1,
+            traffic: Traffic::default(),
+            uptime: Duration::ZERO,
+        };
         let revealing = |is_local| {
             let secrets = ["/secret", "127.0.0.9", &session.id().to_string()].map(str::to_owned);
             let reveals = |word| secrets.iter().any(|secret| status.answer(word, is_local).contains(secret));

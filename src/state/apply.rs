@@ -75,9 +75,8 @@ impl State {
                 OpResult::Deleted
             }
             Change::Set { ref data, version, .. } => {
-                let node = self.tree.node_mut(place.id);
+                let node = self.tree.set_data(place.id, data.as_deref());
                 (node.version, node.mzxid, node.mtime) = (version, stamp.zxid, stamp.time_ms);
-                node.body.set_data(data.as_deref());
                 self.announce(place.id, place.hash, EventKind::DataChanged, effects);
                 OpResult::Set(self.tree.node(place.id).stat())
             }

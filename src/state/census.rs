@@ -1,6 +1,6 @@
-//! Lists what the state holds, in no particular order.
+//! Counts what the state holds, and lists it in no particular order.
 
-use super::State;
+use super::{State, WatchSummary};
 use crate::model::{SessionId, WatchKind, WatcherId, ZnodePath};
 
 impl State {
@@ -18,11 +18,14 @@ impl State {
 
     /// The bytes of every node's path and data.
     pub(crate) fn data_bytes(&self) -> usize {
-        let (mut bytes, mut unvisited) = (0, Vec::from_iter(self.tree.get("/")));
-        while let Some(node) = unvisited.pop() {
-            bytes += node.path().len() + node.stat().data_length as usize;
-            unvisited.extend(node.child_ids().iter().map(|&id| self.tree.node(id)));
-        }
-        bytes
+        self.tree.bytes()
+    }
+
+    pub(crate) fn ephemeral_count(&self) -> usize {
+        self.sessions.ephemeral_count()
+    }
+
+    pub(crate) fn watch_summary(&self) -> WatchSummary {
+        self.watches.summary()
     }
 }

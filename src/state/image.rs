@@ -56,7 +56,7 @@ impl Image {
         let hash = tree.hash(image.path.as_bytes());
         let id = match tree.find(hash, image.path).map(|node| node.id) {
             Some(id) if id < self.built_in && image.owner == Owner::NONE => {
-                tree.node_mut(id).body.set_data(image.data);
+                tree.set_data(id, image.data);
                 self.set_acl(id, image.acl);
                 self.state.tree.set_family(id, image.creations, image.pzxid);
                 id
@@ -198,7 +198,7 @@ impl State {
     /// Changes a node's data and not its `Stat`, with no transaction.
     pub(crate) fn overwrite(&mut self, path: &str, data: &[u8]) {
         if let Some(id) = self.node(path).map(|node| node.id) {
-            self.tree.node_mut(id).body.set_data(Some(data));
+            self.tree.set_data(id, Some(data));
         }
     }
 

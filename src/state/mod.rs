@@ -30,6 +30,8 @@ pub(crate) use catch_up::SavedWatches;
 pub(crate) use node::Owner;
 pub(crate) use tree::NodeRef;
 pub(crate) use txn::{Action, Change, Journal, Txn};
+#[cfg(feature = "server")]
+pub(crate) use watches::WatchSummary;
 #[cfg(feature = "store")]
 pub(crate) use {acls::AclList, image::Image, image::NodeImage};
 

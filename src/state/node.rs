@@ -200,6 +200,15 @@ impl Body {
         }
     }
 
+    /// The length of the path and the data together.
+    #[inline(always)]
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Packed { data_length, path_length, .. } => usize::from(*path_length) + usize::from(*data_length),
+            Self::Apart { path, data } => path.len() + data.as_ref().map_or(0, |data| data.len()),
+        }
+    }
+
     #[inline]
     pub(super) fn data_length(&self) -> u32 {
         match self {

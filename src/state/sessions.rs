@@ -55,6 +55,11 @@ impl Sessions {
         self.0.get(&id).map_or(&[], |entry| &entry.ephemerals)
     }
 
+    #[cfg(feature = "server")]
+    pub(super) fn ephemeral_count(&self) -> usize {
+        self.0.values().map(|entry| entry.ephemerals.len()).sum()
+    }
+
     /// Returns the node's position in the session's list.
     pub(super) fn own(&mut self, id: SessionId, node: NodeId) -> u32 {
         let list = self.list(id);

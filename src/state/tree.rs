@@ -18,8 +18,8 @@ const ROOT: NodeId = 0;
 /// An index up to this size stays in the processor's nearer caches.
 const CACHED_BUCKETS: usize = 1 << 15;
 
-/// Every change to a node goes through [`insert`](Self::insert), [`remove`](Self::remove) or
-/// [`node_mut`](Self::node_mut), so a snapshot in progress can keep its earlier value in one place.
+/// Every change to a node goes through [`insert`](Self::insert), [`remove`](Self::remove), [`set_data`](Self::set_data)
+/// or [`node_mut`](Self::node_mut), so a snapshot in progress can keep its earlier value in one place.
 #[derive(Clone)]
 pub(super) struct Tree {
     nodes: Slab<Node>,
@@ -31,6 +31,8 @@ pub(super) struct Tree {
     /// The containers and TTL nodes.
     perishables: BTreeSet<NodeId>,
     reap_hint: bool,
+    /// The length of every node's path and data.
+    bytes: usize,
 }
 
 /// A node to insert.
@@ -54,6 +56,7 @@ impl Tree {
             hasher,
             perishables: BTreeSet::new(),
             reap_hint: false,
+            bytes: 0,
         };
         let mut add = |parent: NodeId, path: &str, acl: AclList| {
             let node = NewNode { path, data: Some(&[]), acl: &acl, owner: Owner::NONE, creations: 0 };
@@ -69,6 +72,11 @@ impl Tree {
 
     pub(super) fn len(&self) -> usize {
         self.nodes.len()
+    }
+
+    #[cfg(feature = "server")]
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
     }
 
     #[inline]
@@ -111,6 +119,15 @@ impl Tree {
         &mut self.nodes[id as usize]
     }
 
+    /// Returns the node, for the caller to stamp.
+    #[inline(always)]
+    pub(super) fn set_data(&mut self, id: NodeId, data: Option<&[u8]>) -> &mut Node {
+        let node = &mut self.nodes[id as usize];
+        self.bytes = self.bytes + data.map_or(0, <[u8]>::len) - node.body.data_length() as usize;
+        node.body.set_data(data);
+        node
+    }
+
     /// Adds a node whose path, which has this `hash`, is free.
     #[inline(always)]
     pub(super) fn insert(&mut self, parent: NodeId, hash: u64, new: NewNode<'_>, stamp: Stamp) -> NodeId {
@@ -120,6 +137,7 @@ impl Tree {
         (node.czxid, node.mzxid, node.ctime, node.mtime) = (stamp.zxid, stamp.zxid, stamp.time_ms, stamp.time_ms);
         (node.owner, node.acl, node.parent, node.position) = (new.owner, self.acls.retain(new.acl), parent, position);
         node.body.fill(new.path.as_bytes(), new.data);
+        self.bytes += new.path.len() + new.data.map_or(0, <[u8]>::len);
         self.index.insert_unique(hash, id, |&id| hash_path(&self.hasher, self.nodes[id as usize].body.path()));
         if new.owner.is_perishable() {
             self.perishables.insert(id);
@@ -152,6 +170,7 @@ impl Tree {
         self.index.find_entry(hash, |&other| other == id).expect("every node is indexed").remove();
         let node = &self.nodes[id as usize];
         let (parent, position) = (node.parent, node.position);
+        self.bytes -= node.body.len();
         if let Some(family) = node.family() {
             self.families.remove(family);
         }

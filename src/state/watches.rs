@@ -42,6 +42,16 @@ struct Holdings {
     rest: Option<Box<HashMap<ListId, u32, Hasher>>>,
     /// The last round in which it heard, so that it hears once however many of its watches match.
     heard: u64,
+    /// How many of its watches are not on children.
+    on_data: u32,
+}
+
+/// The watches that are not on children. A watcher's several kinds of watch on one path count as one.
+#[cfg(feature = "server")]
+pub(crate) struct WatchSummary {
+    pub(crate) watchers: usize,
+    pub(crate) paths: usize,
+    pub(crate) watches: usize,
 }
 
 impl Watches {
@@ -67,9 +77,32 @@ impl Watches {
     #[cfg(feature = "server")]
     pub(super) fn contains(&self, watcher: WatcherId, kind: WatchKind, path: &str) -> bool {
         let list = self.find(kind, hash_path(&self.hasher, path.as_bytes()), path.as_bytes());
-        list.zip(self.watchers.get(watcher.0 as usize)).is_some_and(|(id, Holdings { first, rest, .. })| {
-            first.is_some_and(|(first, _)| first == id) || rest.as_ref().is_some_and(|rest| rest.contains_key(&id))
-        })
+        list.zip(self.watchers.get(watcher.0 as usize)).is_some_and(|(id, holdings)| holdings.contains(id))
+    }
+
+    /// Finding overlaps here spares every watched read a search of the other tables.
+    /// The commonest kind is never visited.
+    #[cfg(feature = "server")]
+    pub(super) fn summary(&self) -> WatchSummary {
+        let mut kinds = [WatchKind::Data, WatchKind::Persistent, WatchKind::Recursive];
+        kinds.sort_by_key(|&kind| self.table(kind).len());
+        let mut summary = WatchSummary {
+            watchers: self.watchers.iter().filter(|holdings| holdings.on_data > 0).count(),
+            paths: kinds.iter().map(|&kind| self.table(kind).len()).sum(),
+            watches: self.watchers.iter().map(|holdings| holdings.on_data as usize).sum(),
+        };
+        for (kind, commoner) in [(kinds[0], &kinds[1..]), (kinds[1], &kinds[2..])] {
+            for list in self.table(kind).iter().map(|&id| &self.lists[id as usize]) {
+                let find = |&kind| self.find(kind, list.hash, list.path.as_bytes());
+                let twins: SmallVec<[ListId; 2]> = commoner.iter().filter_map(find).collect();
+                if !twins.is_empty() {
+                    let holdings = list.watchers.iter().map(|watcher| &self.watchers[watcher.0 as usize]);
+                    summary.paths -= 1;
+                    summary.watches -= holdings.filter(|held| twins.iter().any(|&twin| held.contains(twin))).count();
+                }
+            }
+        }
+        summary
     }
 
     /// Adding a watch twice is the same as once.
@@ -86,6 +119,7 @@ impl Watches {
         let (holdings, list) = (&mut self.watchers[watcher.0 as usize], &mut self.lists[id as usize]);
         if holdings.position(id).is_none() {
             holdings.insert(id, list.watchers.len() as u32);
+            holdings.on_data += u32::from(kind != WatchKind::Children);
             list.watchers.push(watcher);
             self.count += 1;
         }
@@ -95,7 +129,10 @@ impl Watches {
     pub(super) fn remove(&mut self, watcher: WatcherId, kind: WatchKind, path: &str) -> bool {
         let list = self.find(kind, hash_path(&self.hasher, path.as_bytes()), path.as_bytes());
         let held = list.and_then(|id| Some((id, self.watchers.get_mut(watcher.0 as usize)?.remove(id)?)));
-        held.map(|(id, position)| self.leave(id, position)).is_some()
+        let Some((id, position)) = held else { return false };
+        self.watchers[watcher.0 as usize].on_data -= u32::from(kind != WatchKind::Children);
+        self.leave(id, position);
+        true
     }
 
     /// Removes a watcher's watches, and shows each to `removed`.
@@ -152,6 +189,7 @@ impl Watches {
             // An event that is withheld still uses up a one-shot watch.
             if is_spent {
                 holdings.remove(id);
+                holdings.on_data -= u32::from(list.kind != WatchKind::Children);
             }
             let is_news = std::mem::replace(&mut holdings.heard, self.round) != self.round;
             if is_news && (acl.is_none() || allows(acl, effects.identity(watcher), Perms::READ)) {
@@ -194,6 +232,12 @@ impl Watches {
 }
 
 impl Holdings {
+    #[cfg(feature = "server")]
+    fn contains(&self, list: ListId) -> bool {
+        self.first.is_some_and(|(first, _)| first == list)
+            || self.rest.as_ref().is_some_and(|it| it.contains_key(&list))
+    }
+
     #[inline]
     fn position(&mut self, list: ListId) -> Option<&mut u32> {
         match &mut self.first {

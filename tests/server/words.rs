@@ -1,6 +1,9 @@
 //! The four-letter words.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
+
+use zookernel::{CreateMode, Version, WatchKind};
 
 use crate::Fixture;
 use crate::raw::*;
@@ -55,6 +58,67 @@ fn the_listings_name_the_real_sessions_watches_and_ephemerals() {
     assert!(ask("stat").contains(&format!("Clients:\n{line})\n")));
     assert!(ask("cons").starts_with(&format!("{line},sid={id},lop=GETD,est=")));
     assert!(ask("cons").contains(",to=10000,lcxid=0x5,lzxid=0x4,"));
+}
+
+#[test]
+fn the_running_counts_agree_with_the_listings_whatever_happens() {
+    let (fixture, mut random) = (Fixture::new(), fastrand::Rng::with_seed(3));
+    let open = || fixture.kernel.connect().map(|session| (session.watcher(), session)).unwrap();
+    let (ask, mut clients) = (|word| ask(fixture.server.address(), word), [(); 3].map(|()| open()));
+    let paths = ["/a", "/b", "/a/c", &format!("/{}", "long".repeat(50))].map(str::to_owned);
+    for step in 0..1_500 {
+        let (client, path) = (&mut clients[random.usize(..3)], &paths[random.usize(..paths.len())]);
+        let ((watcher, session), data) = (&*client, vec![7; random.choice([0, 5, 90, 400]).unwrap()]);
+        let kinds = [WatchKind::Data, WatchKind::Children, WatchKind::Persistent, WatchKind::Recursive];
+        match random.usize(..22) {
+            0..2 => drop(session.create(path, &data, CreateMode::Persistent)),
+            2..4 => drop(session.create(path, &data, CreateMode::Ephemeral)),
+            4..6 => drop(session.set(path, &data, Version::ANY)),
+            6..8 => drop(session.delete(path, Version::ANY)),
+            8..12 => drop(watcher.exists(path)),
+            12..14 => drop(watcher.children(path)),
+            14..16 => drop(watcher.watch_persistent(path)),
+            16..18 => drop(watcher.watch_recursive(path)),
+            18..21 => drop(watcher.unwatch(path, random.choice(kinds).unwrap())),
+            _ => *client = open(),
+        }
+        if step % 10 != 0 {
+            continue;
+        }
+        let lines = |word, is_indented| {
+            ask(word).lines().filter(|line| !line.is_empty() && line.starts_with('\t') == is_indented).count()
+        };
+        let (watchers, watched, watches) = (lines("wchc", false), lines("wchp", false), lines("wchp", true));
+        assert_eq!(ask("wchs"), format!("{watchers} connections watching {watched} paths\nTotal watches:{watches}\n"));
+
+        let nodes = paths.iter().filter_map(|path| Some((path, fixture.local.exists(path).unwrap()?)));
+        let bytes: usize = nodes.clone().map(|(path, stat)| path.len() + stat.data_length as usize).sum();
+        let built_in = ["/", "/zookeeper", "/zookeeper/quota", "/zookeeper/config"].concat().len();
+        let ephemerals = nodes.filter(|(_, stat)| stat.ephemeral_owner.is_some()).count();
+        let mntr = table(&ask("mntr"), "\t");
+        let shown =
+            ["zk_approximate_data_size", "zk_ephemerals_count", "zk_num_alive_connections"].map(|key| &mntr[key]);
+        assert_eq!(shown.map(|value| value.parse::<usize>().unwrap()), [built_in + bytes, ephemerals, 1]);
+    }
+}
+
+#[test]
+fn polling_takes_no_longer_when_there_is_much_to_count() {
+    let fixture = Fixture::new();
+    let fastest = |word| {
+        let time = |_| {
+            let start = Instant::now();
+            ask(fixture.server.address(), word);
+            start.elapsed()
+        };
+        (0..30).map(time).min().unwrap()
+    };
+    let (before, watcher) = (["mntr", "wchs"].map(fastest), fixture.local.watcher());
+    for _ in 0..30_000 {
+        watcher.get(&fixture.local.create("/n", b"", CreateMode::EphemeralSequential).unwrap().path).unwrap();
+    }
+    let after = ["mntr", "wchs"].map(fastest);
+    assert!(after[0] < before[0] * 10 && after[1] < before[1] * 10, "{before:?}, and then {after:?}");
 }
 
 #[test]
