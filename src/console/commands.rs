@@ -47,7 +47,7 @@ impl<'a> Terminal<'a> {
             "count" => self.count(arguments)?,
             "invoke" => self.invoke(arguments)?,
             "status" => status::report(self.shared, arguments)?,
-            "log" => log_tail::command(arguments)?,
+            "log" => log_tail::command(arguments, &self.shared.options)?,
             "help" => help::show(&self.shared.options, arguments)?,
             "clear" => clear(arguments)?,
             "exit" => return Ok(Answer::Exit),
@@ -130,12 +130,8 @@ impl<'a> Terminal<'a> {
             None => self.only_service_with(method)?,
         };
         let method = service.method(method)?;
-        if method.is_action && !self.shared.options.is_writable {
-            let (service, method) = (service.name(), &method.name);
-            let advice = "start it with --console-write, or ConsoleOptions::writable";
-            return Err(
-                format!("Refused: {service}.{method} changes state, and this console is read-only: {advice}").into()
-            );
+        if method.is_action {
+            self.shared.options.allow_change(format_args!("{}.{}", service.name(), method.name))?;
         }
         let (result, elapsed) = service.run(method, Some(&self.visitor), arguments)?;
         Ok(vec![result.to_string(), format!("elapsed: {} ms.", elapsed.as_millis())])

@@ -8,6 +8,7 @@ use humantime::format_rfc3339_millis;
 use log::{LevelFilter, Log, Metadata, Record};
 use parking_lot::Mutex;
 
+use super::ConsoleOptions;
 use super::parse::{self, Failure};
 use super::text::escape;
 
@@ -26,7 +27,8 @@ struct Tail {
 
 /// Wraps the program's logger, and keeps the last 64 KiB for the console's `log` command to show.
 ///
-/// A program with no logger needs none: the first `log` command installs one that only keeps the tail.
+/// The console never installs a logger, since a process can do that only once. A program with none of its own installs
+/// [`LogTail::alone`].
 ///
 /// ```
 /// # struct Mine;
@@ -47,6 +49,12 @@ impl LogTail {
     pub fn new(logger: impl Log + 'static) -> Self {
         IS_KEPT.store(true, Ordering::Relaxed);
         Self(Some(Box::new(logger)))
+    }
+
+    /// A logger that only keeps the tail.
+    pub fn alone() -> Self {
+        IS_KEPT.store(true, Ordering::Relaxed);
+        Self(None)
     }
 }
 
@@ -79,19 +87,17 @@ impl std::fmt::Debug for LogTail {
     }
 }
 
-pub(super) fn command(arguments: &str) -> Result<Vec<String>, Failure> {
+pub(super) fn command(arguments: &str, options: &ConsoleOptions) -> Result<Vec<String>, Failure> {
     let word = parse::optional_word(arguments)?;
-    // Not at the console's start, when the program may yet install a logger of its own.
-    if log::set_boxed_logger(Box::new(LogTail(None))).is_ok() {
-        IS_KEPT.store(true, Ordering::Relaxed);
-    }
     let mut lines = match word.map(|word| (word, word.parse())) {
         None => show(DEFAULT_BYTES),
         Some((_, Ok(bytes))) => show(bytes),
         Some((word, Err(_))) => {
             let level = if word.eq_ignore_ascii_case("all") { Ok(LevelFilter::max()) } else { word.parse() };
             let mistake = format!("Illegal level {word}, must be one of: all trace debug info warn error off");
-            log::set_max_level(level.or(Err(Failure::Mistake(mistake)))?);
+            let level = level.or(Err(Failure::Mistake(mistake)))?;
+            options.allow_change(format_args!("log {word}"))?;
+            log::set_max_level(level);
             Vec::new()
         }
     };
@@ -101,7 +107,7 @@ pub(super) fn command(arguments: &str) -> Result<Vec<String>, Failure> {
 
 fn show(bytes: usize) -> Vec<String> {
     if !IS_KEPT.load(Ordering::Relaxed) {
-        return vec!["This program's logger keeps nothing to show. Wrap it in zookernel::console::LogTail.".into()];
+        return vec!["This program keeps no log to show. It can install zookernel::console::LogTail.".into()];
     }
     let tail = TAIL.lock();
     let end = tail.bytes.range(tail.bytes.len().saturating_sub(bytes)..).copied();

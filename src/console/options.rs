@@ -54,7 +54,7 @@ pub(super) struct OwnCommand {
 }
 
 impl ConsoleOptions {
-    /// A free loopback port, every command, and no `invoke` that changes anything.
+    /// A free loopback port, every command, and no `invoke` or `log` that changes anything.
     pub fn new() -> Self {
         Self {
             address: (Ipv4Addr::LOCALHOST, 0).into(),
@@ -73,7 +73,8 @@ impl ConsoleOptions {
         Self { address, ..self }
     }
 
-    /// Allows `invoke` to write nodes, inject faults and call the application's [actions](Service::action).
+    /// Allows `invoke` to write nodes, inject faults and call the application's [actions](Service::action), and `log`
+    /// to set the level.
     pub fn writable(self, is_writable: bool) -> Self {
         Self { is_writable, ..self }
     }
@@ -126,6 +127,13 @@ impl ConsoleOptions {
         self.check_names().map_err(Error::misuse)?;
         let listener = Listener::start(kernel, bind(self.address)?, self.clone());
         Ok(Console { listener: listener.map_err(|error| Error::cannot("start the console", &error))? })
+    }
+
+    /// The error is the refusal to print.
+    pub(super) fn allow_change(&self, change: impl Display) -> Result<(), String> {
+        let advice = "start it with --console-write, or ConsoleOptions::writable";
+        let refusal = || format!("Refused: {change} changes state, and this console is read-only: {advice}");
+        self.is_writable.then_some(()).ok_or_else(refusal)
     }
 
     fn check_names(&self) -> Result<(), String> {

@@ -28,7 +28,7 @@ fn it_is_read_only_on_the_real_clock_unless_flags_say_otherwise() {
 
 #[test]
 fn log_changes_what_the_command_writes_to_standard_error() {
-    let (serve, console) = serve(&[]);
+    let (serve, console) = serve(&["--console-write"]);
     let (mut operator, unlogged) = (Operator::dial(console), raw::Client::open(serve.address));
     operator.ask("log debug");
     let logged = raw::Client::open(serve.address);

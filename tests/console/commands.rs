@@ -97,7 +97,13 @@ fn a_health_probe_gets_its_answer_after_closing_its_side_and_writes_nothing() {
 fn log_sets_the_facades_level_and_shows_the_latest_output() {
     let fixture = Fixture::new();
     let mut operator = fixture.operator();
+    assert!(operator.ask("log").starts_with("This program keeps no log to show."));
     assert_eq!(operator.ask("log Error"), "CURRENT LOG LEVEL:ERROR\nCURRENT LOG APPENDER:console");
+    log::set_boxed_logger(Box::new(zookernel::console::LogTail::alone())).expect("the choice is still the program's");
+
+    let read_only = Fixture::with(ConsoleOptions::new());
+    assert!(read_only.operator().ask("log off").starts_with("Refused: log off changes state"));
+    assert!(read_only.operator().ask("log").starts_with("content:"));
     assert_eq!(log::max_level(), log::LevelFilter::Error);
     log::warn!("too quiet");
     (0..100).for_each(|_| log::error!("{}", "é".repeat(1_000)));
