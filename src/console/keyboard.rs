@@ -94,9 +94,15 @@ impl Keyboard {
 
 /// Whether it is a request line, or the header that every request has.
 fn is_http(line: &str) -> bool {
-    let starts = |word: Option<&str>, prefix: &str| {
-        word.and_then(|word| word.get(..prefix.len())).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
-    };
     let mut words = line.split_whitespace();
-    starts(words.next(), "host:") || (starts(words.next_back(), "http/") && !line.trim_end().ends_with(')'))
+    let (first, target, version) = (words.next(), words.next(), words.next_back());
+    let is_target = |word: &str| word.starts_with(['/', '*']) || word.contains(':');
+    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    after(first, "host:").is_some() || (target.is_some_and(is_target) && after(version, "http/").is_some_and(is_number))
+}
+
+/// What follows `prefix`, in any case, at the start of `word`.
+fn after<'a>(word: Option<&'a str>, prefix: &str) -> Option<&'a str> {
+    let (start, rest) = word?.split_at_checked(prefix.len())?;
+    start.eq_ignore_ascii_case(prefix).then_some(rest)
 }

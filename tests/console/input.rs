@@ -72,6 +72,9 @@ fn an_http_request_is_hung_up_on_before_any_of_it_runs() {
         "POST / HTTP/1.1\r\nHost: x\r\n\r\n",
         "POST /a(b) HTTP/1.0\n\n",
         "status / http/1.1\n",
+        "OPTIONS * HTTP/1.1\r\n",
+        "POST http://x/ HTTP/1.1\r\n",
+        "CONNECT x:1 HTTP/1.1\r\n",
         "Host: x\n",
         &long_url,
     ];
@@ -85,6 +88,19 @@ fn an_http_request_is_hung_up_on_before_any_of_it_runs() {
     let mut operator = fixture.operator();
     assert_eq!(operator.invoke(r#"create("/driven", "GET / HTTP/1.1 --no-prompt HTTP/2")"#), "/driven");
     assert_eq!(fixture.local.get("/driven").unwrap().0, "GET / HTTP/1.1 --no-prompt HTTP/2");
+}
+
+#[test]
+fn a_command_that_only_mentions_http_is_run() {
+    let echo = |text: &str| Ok::<_, String>(text.to_owned());
+    let fixture = Fixture::with(zookernel::console::ConsoleOptions::new().command("echo", "text", "Say it.", echo));
+    let mut operator = fixture.operator();
+    for call in [r#"kernel.exists("/a http/1");"#, r#"exists("/a:b HTTP/1.1") ;"#, r#"exists("/a:b HTTP/1.1");"#] {
+        assert!(operator.invoke(call).is_null(), "{call}");
+    }
+    for text in ["HTTP/1.1", "we speak HTTP/2", "/a http/docs"] {
+        assert_eq!(operator.ask(&format!("echo {text}")), text);
+    }
 }
 
 #[test]
