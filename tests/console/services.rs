@@ -166,3 +166,20 @@ fn the_registry_in_the_tree_is_listed_without_its_passwords() {
     assert_eq!(operator.invoke("registry.consumers()"), json!([urls[1]]));
     assert_eq!(operator.invoke(r#"registry.services("elsewhere")"#), json!([]));
 }
+
+#[test]
+#[cfg(feature = "store")]
+fn a_writable_console_takes_a_snapshot() {
+    let directory = tempfile::tempdir().unwrap();
+    let kernel = zookernel::Kernel::open(&directory).unwrap();
+    let session = kernel.connect().unwrap();
+    let zxid = session.create("/kept", b"", CreateMode::Persistent).unwrap().stat.czxid;
+    let file = directory.path().join(format!("version-2/snapshot.{zxid:x}"));
+    let [read_only, writable] = [false, true].map(|may| ConsoleOptions::new().writable(may).start(&kernel).unwrap());
+
+    let refusal = crate::Operator::dial(read_only.address()).ask("invoke kernel.snapshot()");
+    assert!(refusal.starts_with("Refused: kernel.snapshot changes state") && !file.exists(), "{refusal}");
+    assert_eq!(crate::Operator::dial(writable.address()).invoke("kernel.snapshot()"), zxid);
+    assert!(file.exists());
+    assert!(Fixture::new().operator().ask("invoke snapshot()").contains("only a kernel with a data directory"));
+}

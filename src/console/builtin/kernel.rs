@@ -21,6 +21,8 @@ pub(super) fn service() -> Service {
         method("Session[] sessions()", sessions),
         method("Watch[] watches()", watches),
     ];
+    #[cfg(feature = "store")]
+    let listings = listings.into_iter().chain([method("int snapshot()", snapshot).action()]);
     requests.chain(listings).fold(Service::new("kernel"), Service::with)
 }
 
@@ -138,6 +140,12 @@ fn watches(visitor: &Visitor, (): ()) -> Outcome<Value> {
         json!({ "session": session, "path": path, "kind": json::watch_kind(watch.kind) })
     });
     once_safe(visitor, watches.collect())
+}
+
+/// Returns the zxid that it holds.
+#[cfg(feature = "store")]
+fn snapshot(visitor: &Visitor, (): ()) -> Outcome<crate::model::Zxid> {
+    Ok(visitor.kernel.snapshot()?)
 }
 
 fn shown(visitor: &Visitor, path: &str) -> String {
