@@ -1,5 +1,6 @@
 //! Which entries a query asks for, and where they are filed.
 
+use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::url::{ANY, PROVIDERS, ServiceUrl};
@@ -44,6 +45,14 @@ impl Filter {
         }
     }
 
+    /// Whether a subscriber or a lookup gets `entry`. As in Dubbo, it must match and be in a folder that the query
+    /// reads. Matching alone is looser, and would let in whatever the client happens to follow for other queries.
+    pub(super) fn delivers(&self, entry: &ServiceUrl) -> bool {
+        let is_read_by_name = self.lists_categories() || (entry.interface() == ANY && self.interface != ANY);
+        self.admits(entry) && (!is_read_by_name || self.categories().contains(&entry.category()))
+    }
+
+    /// Dubbo's rule for matching.
     pub(super) fn admits(&self, entry: &ServiceUrl) -> bool {
         let (interface, version) = (entry.interface(), self.version.as_deref());
         (self.interface == ANY || interface == ANY || self.interface == interface)
@@ -71,12 +80,13 @@ impl Filter {
         wanted == ANY || group.is_some_and(is_listed)
     }
 
+    /// A hyphen within a name excludes nothing.
     fn lists_categories(&self) -> bool {
-        !self.category.contains(['*', '-'])
+        !self.category.contains(ANY) && !self.category.split(',').any(|item| item.trim_start().starts_with('-'))
     }
 
     /// The categories that a subscriber is told of at first, even if they are empty.
-    pub(super) fn categories(&self) -> Vec<&str> {
+    pub(super) fn categories(&self) -> SmallVec<[&str; 4]> {
         match self.lists_categories() {
             true => self.category.split(',').map(str::trim).filter(|category| !category.is_empty()).collect(),
             false => USUAL_CATEGORIES.into_iter().filter(|category| self.admits_category(category)).collect(),

@@ -117,7 +117,7 @@ impl Member {
         };
         client.request(|chores| chores.retry_later = true);
         let cached = self.cached();
-        if cached.iter().any(|url| filter.admits(url)) {
+        if cached.iter().any(|url| filter.delivers(url)) {
             client.board.seed(client.index, scopes, cached);
         }
         if is_checked && !client.board.inspect(client.index, |mirror| scopes.iter().all(|scope| mirror.knows(scope))) {
@@ -147,7 +147,7 @@ impl Member {
         self.check_open()?;
         let listing = self.persist(true, || self.store.list(query, &filter.scopes()));
         let naming = self.store.naming();
-        let admitted = |urls: &mut dyn Iterator<Item = ServiceUrl>| urls.filter(|url| filter.admits(url)).collect();
+        let admitted = |urls: &mut dyn Iterator<Item = ServiceUrl>| urls.filter(|url| filter.delivers(url)).collect();
         match listing {
             Ok(listing) => {
                 let names = listing.iter().flat_map(|(folder, names)| names.iter().map(move |name| (folder, name)));

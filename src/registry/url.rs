@@ -134,8 +134,11 @@ impl ServiceUrl {
         self.flag("dynamic", true)
     }
 
-    /// Whether a subscriber to this URL is told of `entry`, going by interface, category, `group`, `version`,
-    /// `classifier` and `enabled`.
+    /// Whether this query matches `entry` by Dubbo's rule: by interface, category, `group`, `version`, `classifier` and
+    /// `enabled`.
+    ///
+    /// That rule compares categories by substring. A subscription or a lookup that lists its categories reads only
+    /// those, so it gets no matching entry of another.
     pub fn matches(&self, entry: &Self) -> bool {
         Filter::of(self).admits(entry)
     }

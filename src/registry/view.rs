@@ -76,7 +76,7 @@ impl View {
     /// `came` and `went` are sorted.
     pub(super) fn update(&mut self, folder: &Folder, came: &[ServiceUrl], went: &[ServiceUrl], calls: &mut Calls) {
         let [came, went] =
-            [came, went].map(|urls| urls.iter().filter(|url| self.filter.admits(url)).collect::<Vec<_>>());
+            [came, went].map(|urls| urls.iter().filter(|url| self.filter.delivers(url)).collect::<Vec<_>>());
         if came.is_empty() && went.is_empty() {
             return;
         }

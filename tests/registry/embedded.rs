@@ -226,3 +226,35 @@ fn overlapping_subscriptions_end_up_as_matching_says() {
         }
     }
 }
+
+#[test]
+fn what_a_query_gets_does_not_depend_on_the_clients_other_subscriptions() {
+    let registry = plain(&Kernel::new()).1;
+    let entries = [
+        "override://h/*?category=configurators",
+        "rule://h/*?category=custom",
+        "override://h/S?category=configurators",
+        "override://h/S?category=dynamicconfigurators",
+        "rule://h/S?category=my-rules",
+        "tri://h/S",
+    ]
+    .map(url);
+    let _held = entries.each_ref().map(|entry| registry.register(entry).unwrap());
+    for (query, expected) in [
+        ("S?category=dynamicconfigurators", &[3][..]),
+        ("*?category=dynamicconfigurators", &[3]),
+        ("S?category=my-rules", &[4]),
+        ("S?category=my-rules,providers", &[4, 5]),
+        ("S?category=custom", &[1]),
+        ("S?category=-providers", &[0, 2, 3, 4]),
+        ("S?category=*", &[0, 2, 3, 4, 5]),
+    ] {
+        let query = url(&format!("consumer://c/{query}"));
+        let expected = Vec::from_iter(expected.iter().map(|&index| entries[index].clone()));
+        let subscription = registry.subscribe(&query).unwrap();
+        assert_eq!(subscription.urls(), expected, "{query}");
+        let _monitor = registry.subscribe(&ServiceUrl::everything()).unwrap();
+        assert_eq!(subscription.urls(), expected, "{query}, beside a monitor");
+        assert_eq!(registry.lookup(&query).unwrap(), expected, "{query}");
+    }
+}
