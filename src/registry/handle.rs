@@ -60,8 +60,11 @@ impl Registry {
     ///
     /// If the registry cannot be reached that is an error, unless the address or the URL has `check=false` or the
     /// scheme is `consumer`: then it is retried in the background until it works or the result is dropped.
+    ///
+    /// A `consumer`, `route` or `override` URL must give its `category`, since the default would make it a provider.
     pub fn register(&self, url: &ServiceUrl) -> Result<Registration> {
         self.check_entry(url)?;
+        check_category(url)?;
         Registration::open(self, url)
     }
 
@@ -159,6 +162,18 @@ fn check_query(url: &ServiceUrl) -> Result<()> {
     } else {
         Ok(())
     }
+}
+
+/// Callers would dial a consumer or a rule that was filed among the providers.
+fn check_category(url: &ServiceUrl) -> Result<()> {
+    let usual = match url.scheme() {
+        _ if url.filled("category").is_some() => return Ok(()),
+        "consumer" => "consumers",
+        "route" => "routers",
+        "override" => "configurators",
+        _ => return Ok(()),
+    };
+    Err(refuse("category", url, &format!("has none, which would make it a provider: add category={usual}")))
 }
 
 pub(super) fn refuse(part: &str, url: &ServiceUrl, fault: &str) -> Error {

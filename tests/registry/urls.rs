@@ -95,6 +95,20 @@ fn a_url_that_cannot_be_an_entry_is_refused_even_unchecked() {
 }
 
 #[test]
+fn a_consumer_or_a_rule_never_becomes_a_provider_by_default() {
+    let registry = Registry::on(&Kernel::new().connect().unwrap()).unwrap();
+    for (scheme, category) in [("consumer", "consumers"), ("route", "routers"), ("override", "configurators")] {
+        let bare = url(&format!("{scheme}://h/S"));
+        let refusal = registry.register(&bare).unwrap_err().to_string();
+        assert!(refusal.ends_with(&format!("add category={category}")), "{refusal}");
+        let _held = registry.register(&bare.with_param("category", category).unwrap()).unwrap();
+        assert_eq!(registry.lookup(&bare).unwrap(), []);
+        // Another program may have left one.
+        registry.unregister(&bare).unwrap();
+    }
+}
+
+#[test]
 fn a_bad_address_names_its_part() {
     for (address, part) in [
         ("", "host"),
