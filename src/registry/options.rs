@@ -4,6 +4,8 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+const USUAL_ROOT: &str = "/dubbo";
+
 /// Options for [`Registry::on_with`](super::Registry::on_with). An [address](super::Address) spells the same ones.
 ///
 /// ```
@@ -38,7 +40,7 @@ impl RegistryOptions {
     /// The group `dubbo`, no login, failures reported, retries every five seconds, and no cache file.
     pub fn new() -> Self {
         Self {
-            root: "/dubbo".into(),
+            root: USUAL_ROOT.into(),
             login: None,
             check: true,
             retry_period: Duration::from_secs(5),
@@ -77,6 +79,11 @@ impl RegistryOptions {
     /// Saves the subscribed lists in a file, and answers from it while the registry cannot be reached.
     pub fn cache_file(self, path: impl Into<PathBuf>) -> Self {
         Self { cache_file: Some(path.into()), ..self }
+    }
+
+    /// The group as an address spells it, unless it is the default.
+    pub(super) fn unusual_group(&self) -> Option<&str> {
+        (self.root != USUAL_ROOT).then(|| self.root.strip_prefix('/').unwrap_or("/"))
     }
 }
 

@@ -16,6 +16,7 @@ pub struct Host {
     server: Server,
     registry: Registry,
     kernel: Kernel,
+    address: String,
 }
 
 /// Makes this process the host of a Simple registry, which needs no third party. Port 0 picks a free one.
@@ -51,7 +52,8 @@ pub fn host(address: &str) -> Result<Host> {
     let listen = listen.map_err(|error| Error::cannot(format_args!("host {address}"), &error))?;
     let tick = (address.session / 20).max(Duration::from_millis(1));
     let server = ServerOptions::new().listen(listen).tick(tick).start(&kernel)?;
-    Ok(Host { server, registry, kernel })
+    let group = address.options.unusual_group().map(|group| format!("?group={group}")).unwrap_or_default();
+    Ok(Host { address: format!("simple://{}{group}", server.connect_string()), server, registry, kernel })
 }
 
 impl Host {
@@ -60,9 +62,9 @@ impl Host {
         &self.registry
     }
 
-    /// The `simple://` address that a process on this machine connects to.
+    /// The `simple://` address that a process on this machine connects to, with the host's `group` but not its login.
     pub fn address(&self) -> String {
-        format!("simple://{}", self.server.connect_string())
+        self.address.clone()
     }
 
     /// The server, for its connections.

@@ -59,6 +59,15 @@ fn the_host_is_a_client_too_and_others_can_join_it_as_zookeeper() {
 }
 
 #[test]
+fn a_hosts_address_leads_to_its_group() {
+    for group in ["blue", "eu/blue", "/", "dubbo"] {
+        let host = registry::host(&format!("simple://127.0.0.1:0?group={group}")).unwrap();
+        let _held = host.registry().register(&provider(1)).unwrap();
+        assert_eq!(registry::connect(&host.address()).unwrap().lookup(&query()).unwrap(), [provider(1)], "{group}");
+    }
+}
+
+#[test]
 fn clients_move_to_a_restarted_host_without_waiting_out_their_sessions() {
     let address = format!("simple://127.0.0.1:{}?session=600000", free_port());
     let host = registry::host(&address).unwrap();
