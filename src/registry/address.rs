@@ -1,13 +1,13 @@
 //! Registry addresses.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use super::syntax::{Checker, Pieces, trim};
-use super::{RegistryOptions, decode};
+use super::{RegistryOptions, decode, encode};
 use crate::Result;
 
 const MAX_SERVERS: usize = 64;
@@ -72,11 +72,16 @@ impl Address {
         if pieces.iter().skip(1).any(|piece| piece.contains('@') && !piece.contains("://")) {
             return Err(check.refuse("login", "give a password that holds | or ; encoded, as password="));
         }
-        match pieces.len() {
+        let addresses: Vec<Self> = match pieces.len() {
             0 => Err(check.refuse("host", "it is missing")),
             1..=MAX_REGISTRIES => pieces.into_iter().map(|piece| Self::parse(piece, check)).collect(),
             _ => Err(check.refuse("list", format_args!("it has over {MAX_REGISTRIES} registries"))),
+        }?;
+        let mut files = BTreeSet::new();
+        if !addresses.iter().flat_map(|address| &address.options.cache_file).all(|file| files.insert(file)) {
+            return Err(check.refuse("file", "two registries would overwrite each other's lists in it"));
         }
+        Ok(addresses)
     }
 
     /// The scheme in lower case. As in Dubbo, an address that has none is `dubbo`, the Simple registry.
@@ -115,20 +120,22 @@ impl Address {
             return Err(check.refuse("backup", format_args!("there are over {MAX_SERVERS} servers")));
         }
         // Dubbo's own logs print addresses with this path, and people copy them.
-        if !pieces.path.is_empty() && !pieces.path.ends_with(".RegistryService") {
-            return Err(check.refuse_piece("path", pieces.path, "has no meaning here: choose a root with group="));
+        let path = Some(pieces.path).filter(|path| !path.is_empty() && !path.ends_with(".RegistryService"));
+        if let Some(path) = path.filter(|_| scheme != "redis") {
+            return Err(check.refuse_piece("path", path, "has no meaning here: choose a root with group="));
         }
-        let mut options = params.options(pieces.login, &servers[0])?;
+        let mut options = params.options(pieces.login, scheme == "redis")?;
         if scheme == "multicast" && params.text("timeout").is_none() {
             options.connection_timeout = Duration::from_secs(1);
         }
         let kind = match scheme.as_str() {
             "zookeeper" => Kind::ZooKeeper,
-            "redis" => Kind::Redis(params.redis()?),
+            "redis" => Kind::Redis(params.redis(path)?),
             "multicast" if options.login.is_some() => return Err(check.refuse("login", "multicast has none")),
             "multicast" => Kind::Multicast(params.multicast(&servers)?),
             _ => Kind::Simple,
         };
+        options.cache_file = params.cache_file(&servers[0], kind, &options)?;
         let session = params.millis("session")?.or(params.millis("zk.session.expire")?);
         Ok(Self { scheme, servers, kind, options, session: session.unwrap_or(Duration::from_secs(60)) })
     }
@@ -160,13 +167,16 @@ struct Params<'a> {
 }
 
 impl Params<'_> {
-    fn options(&self, login: Option<&str>, server: &str) -> Result<RegistryOptions> {
+    fn options(&self, login: Option<&str>, is_redis: bool) -> Result<RegistryOptions> {
         let mut options = RegistryOptions::new();
         if let Some(group) = self.text("group") {
             self.check.printable("group", group)?;
             options = options.group(group);
         }
-        let (user, password) = login.map(|login| login.split_once(':').unwrap_or((login, ""))).unzip();
+        // As for redis-cli, one word is the password.
+        let is_password = is_redis && self.text("password").is_none();
+        let alone = |word| if is_password { ("", word) } else { (word, "") };
+        let (user, password) = login.map(|login| login.split_once(':').unwrap_or_else(|| alone(login))).unzip();
         let user = self.read("username", "encoded text", |text| decode(text).ok())?.or(user.map(str::to_owned));
         let password = self.read("password", "encoded text", |text| decode(text).ok())?.or(password.map(str::to_owned));
         if user.is_some() || password.is_some() {
@@ -176,28 +186,41 @@ impl Params<'_> {
         options.retry_period = self.millis("retry.period")?.unwrap_or(options.retry_period);
         options.connection_timeout = self.millis("timeout")?.unwrap_or(options.connection_timeout);
         options.saves_at_once = self.flag("save.file")?.unwrap_or(false);
-        options.cache_file = match (self.flag("file.cache")?, self.text("file")) {
-            (Some(false), _) | (None, None) => None,
-            (_, Some(path)) => Some(path.into()),
-            (Some(true), None) => Some(self.usual_cache_file(server)?),
-        };
         Ok(options)
     }
 
-    fn usual_cache_file(&self, server: &str) -> Result<PathBuf> {
+    fn cache_file(&self, server: &str, kind: Kind, options: &RegistryOptions) -> Result<Option<PathBuf>> {
+        match (self.flag("file.cache")?, self.text("file")) {
+            (Some(false), _) | (None, None) => return Ok(None),
+            (_, Some(path)) => return Ok(Some(path.into())),
+            (Some(true), None) => {}
+        }
         let home = std::env::home_dir().ok_or_else(|| self.check.refuse("file.cache", "there is no home directory"))?;
-        let name = format!("dubbo-registry-{}-{server}.cache", self.text("application").unwrap_or("null"));
-        Ok(home.join(".dubbo").join(name.replace([':', '/', '\\'], "-")))
+        let name = format!("dubbo-registry-{}-{server}", self.text("application").unwrap_or("null"));
+        // Dubbo's name ends there, and so is the same for all the registries that one server holds.
+        let mut name = name.replace([':', '/', '\\'], "-");
+        name.extend(options.unusual_group().map(|group| format!(",group={}", encode(group))));
+        if let Kind::Redis(RedisSettings { database: database @ 1.., .. }) = kind {
+            name += &format!(",db.index={database}");
+        }
+        Ok(Some(home.join(".dubbo").join(name + ".cache")))
     }
 
-    fn redis(&self) -> Result<RedisSettings> {
+    fn redis(&self, path: Option<&str>) -> Result<RedisSettings> {
         let replicates = |mode: &str| match mode.to_ascii_lowercase().as_str() {
             "failover" => Some(false),
             "replicate" => Some(true),
             _ => None,
         };
+        let fault = "is not a database's number: a root is chosen with group=";
+        let in_path = path.map(|path| path.trim_end_matches('/').parse().or(Err(path))).transpose();
+        let in_path = in_path.map_err(|path| self.check.refuse_piece("path", path, fault))?;
+        let index = self.read("db.index", "a database's number", |text| text.parse().ok())?;
+        if in_path.zip(index).is_some_and(|(in_path, index)| in_path != index) {
+            return Err(self.check.refuse("db.index", "the path names another database"));
+        }
         Ok(RedisSettings {
-            database: self.read("db.index", "a database's number", |text| text.parse().ok())?.unwrap_or(0),
+            database: index.or(in_path).unwrap_or(0),
             replicates: self.read("cluster", "failover or replicate", replicates)?.unwrap_or(false),
             cleans: self.flag("clean")?.unwrap_or(true),
         })

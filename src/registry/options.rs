@@ -93,8 +93,9 @@ impl Default for RegistryOptions {
     }
 }
 
+/// Not even the user, which is where a password lands if the colon before it is left out.
 impl fmt::Debug for Login {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:***", self.user)
+        f.write_str("***")
     }
 }

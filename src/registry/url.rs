@@ -217,8 +217,11 @@ impl fmt::Display for ServiceUrl {
 impl fmt::Debug for ServiceUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}://", self.scheme())?;
-        if let Some((user, password)) = self.login() {
-            write!(f, "{user}{}@", if password.is_some() { ":***" } else { "" })?;
+        match self.login() {
+            Some((user, Some(_))) => write!(f, "{user}:***@")?,
+            // One word may be a password or a token.
+            Some((_, None)) => f.write_str("***@")?,
+            None => {}
         }
         f.write_str(self.piece(&(self.0.host.start..self.0.path.end)))?;
         for (index, (key, value)) in self.params().enumerate() {

@@ -226,6 +226,16 @@ fn r10_a_password_can_hold_anything_and_is_never_shown() {
 
 #[test]
 #[ignore = "needs Redis"]
+fn an_address_can_be_written_as_for_redis_cli() {
+    let server = RedisServer::new(&["--requirepass", "hunter2"]);
+    let at = |login, rest| registry::connect(&format!("redis://{login}@127.0.0.1:{}{rest}", server.port)).unwrap();
+    let _held = at("hunter2", "/2").register(&provider(1)).unwrap();
+    assert_eq!(at(":hunter2", "?db.index=2").lookup(&query()).unwrap(), [provider(1)]);
+    assert_eq!(at(":hunter2", "").lookup(&query()).unwrap(), []);
+}
+
+#[test]
+#[ignore = "needs Redis"]
 fn r7_a_replica_that_missed_a_withdrawal_does_not_bring_the_entry_back() {
     let (mut a, b) = (RedisServer::new(&[]), RedisServer::new(&[]));
     let connect = |address: String| registry::connect(&address).unwrap();

@@ -119,6 +119,9 @@ fn a_bad_address_names_its_part() {
         ("redis://h?backup=b:-1", "port"),
         ("redis://h?cluster=sharded", "cluster"),
         ("redis://h?db.index=one", "db.index"),
+        ("redis://h/app", "path"),
+        ("redis://h/2?db.index=3", "db.index"),
+        ("redis://a?file=c|redis://b?file=c", "file"),
         ("zookeeper://h?session=5s", "session"),
         ("zookeeper://h?retry.period=0", "retry.period"),
         ("zookeeper://h?check=no", "check"),
@@ -127,6 +130,21 @@ fn a_bad_address_names_its_part() {
         ("multicast://a:b@224.5.6.7", "login"),
     ] {
         assert_blames(Address::parse_all(address), part);
+    }
+}
+
+#[test]
+fn each_group_and_database_has_a_cache_file_of_its_own() {
+    for (rest, ending) in [
+        ("?group=dubbo&db.index=0", ""),
+        ("?group=blue", ",group=blue"),
+        ("?group=a/b", ",group=a%2Fb"),
+        ("?group=/", ",group=%2F"),
+        ("?db.index=2", ",db.index=2"),
+        ("/2?group=blue", ",group=blue,db.index=2"),
+    ] {
+        let shown = format!("{:?}", Address::parse_all(&format!("redis://h{rest}&file.cache=true&application=shop")));
+        assert!(shown.contains(&format!("dubbo-registry-shop-h-6379{ending}.cache")), "{shown}");
     }
 }
 
@@ -143,6 +161,10 @@ fn r10_nothing_shows_a_password() {
         format!("{:?}", url("a://u:hunter2@h:1/s?db.password=hunter2&z=1")),
         "a://u:***@h:1/s?db.password=***&z=1"
     );
+    for text in ["redis://hunter2@h", "zookeeper://hunter2@h"] {
+        let shown = format!("{:?} {:?}", Address::parse_all(text).unwrap(), url(text));
+        assert!(!shown.contains("hunter2"), "{shown}");
+    }
     assert_eq!(registry::Address::parse_all("redis://u:p@ss@h").unwrap()[0].to_string(), "redis://h:6379");
 }
 
