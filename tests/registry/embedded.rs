@@ -258,3 +258,15 @@ fn what_a_query_gets_does_not_depend_on_the_clients_other_subscriptions() {
         assert_eq!(registry.lookup(&query).unwrap(), expected, "{query}");
     }
 }
+
+#[test]
+fn an_outage_is_a_transient_error_and_a_closed_registry_is_not() {
+    let kernel = Kernel::new();
+    let (session, registry) = plain(&kernel);
+    let calls =
+        || [registry.register(&provider(1)).err(), registry.subscribe(&query()).err(), registry.services().err()];
+    kernel.disconnect(session.id()).unwrap();
+    calls().into_iter().map(Option::unwrap).for_each(|error| assert!(error.is_transient(), "{error:?}"));
+    registry.close();
+    assert_eq!(calls(), [const { Some(Error::RegistryClosed) }; 3]);
+}

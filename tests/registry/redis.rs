@@ -220,6 +220,9 @@ fn r10_a_password_can_hold_anything_and_is_never_shown() {
 
     let refused = at(":hunter@2@", "").unwrap_err().to_string();
     assert!(refused.contains("login was refused") && !refused.contains("hunter"), "{refused}");
+    for login in [":wrong@", ""] {
+        assert!(matches!(at(login, ""), Err(zookernel::Error::Refused { .. })), "trying again cannot help");
+    }
     assert!(at("", "").unwrap_err().to_string().contains("NOAUTH"));
     assert!(at(":p@ss:w@", "db.index=99").unwrap_err().to_string().contains("out of range"));
 }

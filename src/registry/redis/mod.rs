@@ -59,7 +59,11 @@ impl RedisStore {
         let reached = || store.read(|redis| redis::cmd("PING").exec(redis));
         match opened.iter().map(|opened| opened.as_ref().err()).collect::<Option<Vec<_>>>() {
             _ if client.tolerates_absence() => {}
-            Some(errors) => return Err(unreachable(Vec::from_iter(errors.iter().map(ToString::to_string)).join("; "))),
+            Some(errors) => {
+                let cause = Vec::from_iter(errors.iter().map(ToString::to_string)).join("; ");
+                let may_pass = errors.iter().any(|error| error.is_transient());
+                return Err(if may_pass { unreachable(cause) } else { Error::Refused { cause: cause.into() } });
+            }
             None => reached()?,
         }
         let refresher = store.clone();

@@ -123,7 +123,12 @@ impl Server {
 
     pub(super) fn blame(&self, error: RedisError) -> Error {
         let cause = format!("Redis at {}: {error}", self.address).into();
-        // Only the server's own replies have a code.
-        if error.code().is_some() { Error::Refused { cause } } else { Error::Unreachable { cause } }
+        // Only the server's own replies have a code, which a refused login has lost. One that is loading will be back.
+        let is_refusal = error.kind() == redis::ErrorKind::AuthenticationFailed;
+        if is_refusal || error.code().is_some_and(|code| code != "LOADING") {
+            Error::Refused { cause }
+        } else {
+            Error::Unreachable { cause }
+        }
     }
 }
