@@ -60,7 +60,12 @@ fn consume(registry: &Registry) -> Result<()> {
 fn watch_everything(registry: &Registry) -> Result<()> {
     let subscription = registry.subscribe(&ServiceUrl::everything())?;
     while let Ok(list) = subscription.recv() {
-        println!(" monitor: {} in {} of {}", list.urls().len(), list.category(), list.interface());
+        println!(
+            " monitor: {} in {} of {}",
+            list.urls().len(),
+            list.category().escape_debug(),
+            list.interface().escape_debug()
+        );
     }
     Ok(())
 }

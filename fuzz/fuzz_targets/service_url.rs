@@ -10,6 +10,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(url) = text.parse::<ServiceUrl>() {
         let again: ServiceUrl = url.as_str().parse().expect("canonical text is valid");
         assert_eq!((&again, again.login(), again.host(), again.path()), (&url, url.login(), url.host(), url.path()));
+        assert!(!format!("{url:?}").contains(|c: char| c.is_control() || ('\u{2028}'..='\u{202e}').contains(&c)));
         assert!(again.params().eq(url.params()));
         assert!(ServiceUrl::everything().matches(&url), "{url:?}");
     }

@@ -150,6 +150,7 @@ impl fmt::Display for Address {
 fn with_port(server: &str, usual_port: u16, check: Checker<'_>) -> Result<String> {
     let server = trim(server);
     let (host, port) = check.server(server)?;
+    check.visible("host", host)?;
     if host.is_empty() {
         return Err(check.refuse("host", "it is missing"));
     }
@@ -170,7 +171,7 @@ impl Params<'_> {
     fn options(&self, login: Option<&str>, is_redis: bool) -> Result<RegistryOptions> {
         let mut options = RegistryOptions::new();
         if let Some(group) = self.text("group") {
-            self.check.printable("group", group)?;
+            self.check.visible("group", group)?;
             options = options.group(group);
         }
         // As for redis-cli, one word is the password.

@@ -1,6 +1,6 @@
 //! Dubbo's URL grammar, which service URLs and registry addresses share. It is not RFC 3986.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
 use crate::{Error, Result};
 
@@ -82,6 +82,14 @@ impl<'a> Checker<'a> {
         }
     }
 
+    /// For a piece of an address, which messages repeat as it is. An entry may be Dubbo's, and is escaped instead.
+    pub(super) fn visible(self, part: &str, piece: &str) -> Result<()> {
+        match Escaped(piece).to_string() == piece {
+            true => Ok(()),
+            false => Err(self.refuse_piece(part, piece, "holds a control character or an invisible one")),
+        }
+    }
+
     pub(super) fn refuse(self, part: impl Display, reason: impl Display) -> Error {
         Error::InvalidUrl { part: format!("{part} in the {}", self.subject).into(), reason: reason.to_string().into() }
     }
@@ -93,6 +101,19 @@ impl<'a> Checker<'a> {
             return self.refuse(part, format_args!("it {fault}"));
         }
         self.refuse(part, format_args!("{:?} {fault}", piece.chars().take(SHOWN_CHARACTERS).collect::<String>()))
+    }
+}
+
+/// Displays text as `Debug` would, so that nothing in it steers a terminal, but leaves quotes and backslashes alone.
+pub(super) struct Escaped<'a>(pub(super) &'a str);
+
+impl Display for Escaped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const KEPT: [char; 3] = ['"', '\'', '\\'];
+        self.0.split_inclusive(KEPT).try_for_each(|piece| {
+            let bare = piece.trim_end_matches(KEPT);
+            write!(f, "{}{}", bare.escape_debug(), &piece[bare.len()..])
+        })
     }
 }
 

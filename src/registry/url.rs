@@ -10,7 +10,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::filter::Filter;
-use super::syntax::{Checker, Pieces};
+use super::syntax::{Checker, Escaped, Pieces};
 use crate::{Error, Result};
 
 /// The value that stands for every interface, category, group or version.
@@ -21,7 +21,8 @@ const SUBJECT: &str = "service URL";
 /// `scheme://[user[:password]@]host[:port][/path][?key=value&...]`: an entry in a registry, or a query for some.
 ///
 /// It displays as its canonical text, with the parameters sorted, and that text is its identity. Nothing in it is
-/// percent-decoded. It is cheap to clone, and at most 64 KiB long. `Debug` hides any password.
+/// percent-decoded. It is cheap to clone, and at most 64 KiB long. `Debug` hides any password and escapes
+/// whatever could steer a terminal, so it is the form to log.
 ///
 /// ```
 /// use zookernel::registry::ServiceUrl;
@@ -218,15 +219,15 @@ impl fmt::Debug for ServiceUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}://", self.scheme())?;
         match self.login() {
-            Some((user, Some(_))) => write!(f, "{user}:***@")?,
+            Some((user, Some(_))) => write!(f, "{}:***@", Escaped(user))?,
             // One word may be a password or a token.
             Some((_, None)) => f.write_str("***@")?,
             None => {}
         }
-        f.write_str(self.piece(&(self.0.host.start..self.0.path.end)))?;
+        write!(f, "{}", Escaped(self.piece(&(self.0.host.start..self.0.path.end))))?;
         for (index, (key, value)) in self.params().enumerate() {
             let value = if key.to_ascii_lowercase().contains("password") { "***" } else { value };
-            write!(f, "{}{key}={value}", if index == 0 { '?' } else { '&' })?;
+            write!(f, "{}{}={}", if index == 0 { '?' } else { '&' }, Escaped(key), Escaped(value))?;
         }
         Ok(())
     }

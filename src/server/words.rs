@@ -185,7 +185,7 @@ impl Status<'_> {
         writeln!(f, "ephemeral nodes dump:\nSessions with Ephemerals ({}):", sessions.len())?;
         for session in &sessions {
             writeln!(f, "{}:", session.id)?;
-            session.ephemerals.iter().try_for_each(|path| writeln!(f, "\t{path}"))?;
+            session.ephemerals.iter().try_for_each(|path| writeln!(f, "\t{}", path.escape_debug()))?;
         }
         writeln!(f, "Connections dump:")?;
         (self.connections)().iter().try_for_each(|client| {

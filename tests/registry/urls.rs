@@ -169,6 +169,28 @@ fn r10_nothing_shows_a_password() {
 }
 
 #[test]
+fn no_debug_form_or_error_steers_a_terminal() {
+    let registry = Registry::on(&Kernel::new().connect().unwrap()).unwrap();
+    let urls = ["empty://u#:p@h/S#?k#=v#", "a://h#/S?category=#", "a#://h/S", "a://h:#/S", "consumer://h/#"];
+    let addresses = ["redis://h#", "redis://u#:p@h?file=#", "redis://h?group=a#", "redis://h/#", "h?backup=b#"];
+    for character in ['\u{85}', '\u{9b}', '\u{2028}', '\u{202e}', '\u{2066}'] {
+        let fill = |text: &str| text.replace('#', character.encode_utf8(&mut [0; 4]));
+        let of_url = |text| match fill(text).parse::<ServiceUrl>() {
+            Ok(url) => format!("{url:?} {}", registry.register(&url).unwrap_err()),
+            Err(error) => error.to_string(),
+        };
+        let of_address = |text| match Address::parse_all(&fill(text)) {
+            Ok(addresses) => format!("{addresses:?} {}", addresses[0]),
+            Err(error) => error.to_string(),
+        };
+        for shown in urls.map(of_url).into_iter().chain(addresses.map(of_address)) {
+            assert!(!shown.contains(character), "{shown:?}");
+        }
+    }
+    assert_eq!(format!("{:?}", url("a://h/服务?k='é\\\"\u{202e}")), r#"a://h/服务?k='é\"\u{202e}"#);
+}
+
+#[test]
 fn canonical_text_reads_back_as_itself() {
     let (mut random, mut parsed) = (fastrand::Rng::with_seed(8), 0);
     let pieces = ["a", "b", "0", "7", ":", "/", "?", "&", "=", "@", " ", "[", "]", "é", "://", "%"];

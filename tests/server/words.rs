@@ -122,6 +122,19 @@ fn polling_takes_no_longer_when_there_is_much_to_count() {
 }
 
 #[test]
+fn no_path_in_a_listing_steers_a_terminal() {
+    let fixture = Fixture::new();
+    let mut client = fixture.client();
+    client.call(ephemeral("/a\u{202e}b"));
+    client.call(get("/a\u{202e}b", true));
+    client.code(exists("/\u{9b}2J\x1b\n", true));
+    for word in ["dump", "wchc", "wchp"] {
+        let listing = ask(fixture.server.address(), word);
+        assert!(listing.contains(r"/a\u{202e}b") && listing.is_ascii() && !listing.contains('\x1b'), "{listing:?}");
+    }
+}
+
+#[test]
 fn the_counts_can_be_reset() {
     let (fixture, _client) = busy();
     let ask = |word| ask(fixture.server.address(), word);

@@ -11,6 +11,7 @@ use redis::{Cmd, Connection, IntoConnectionInfo, RedisConnectionInfo, RedisError
 
 use crate::registry::ServiceUrl;
 use crate::registry::options::Login;
+use crate::registry::syntax::Escaped;
 use crate::{Error, Result};
 
 pub(super) struct Server {
@@ -122,7 +123,7 @@ impl Server {
     }
 
     pub(super) fn blame(&self, error: RedisError) -> Error {
-        let cause = format!("Redis at {}: {error}", self.address).into();
+        let cause = format!("Redis at {}: {}", self.address, Escaped(&error.to_string())).into();
         // Only the server's own replies have a code, which a refused login has lost. One that is loading will be back.
         let is_refusal = error.kind() == redis::ErrorKind::AuthenticationFailed;
         if is_refusal || error.code().is_some_and(|code| code != "LOADING") {
