@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::board::Board;
-use super::cache::CacheFile;
+use super::cache::Cache;
 use super::filter::Scope;
 use super::intents::Intents;
 use super::store::{Change, Listing, Naming};
@@ -32,7 +32,7 @@ pub(super) struct Client {
     pub(super) writing: Turns<ServiceUrl>,
     /// Held from reading the registry until the board has the result, so that an older list never follows a newer.
     reading: Turns<()>,
-    pub(super) cache: Option<CacheFile>,
+    pub(super) cache: Option<Cache>,
     chores: Mutex<Chores>,
     /// Has a message whenever there are chores.
     pub(super) alarm: Channel<()>,
@@ -43,7 +43,6 @@ pub(super) struct Client {
 pub(super) struct Chores {
     pub(super) retry_now: bool,
     pub(super) retry_later: bool,
-    pub(super) save: bool,
     pub(super) unwatch: Vec<Scope>,
 }
 
@@ -61,8 +60,9 @@ impl Client {
         board: Arc<Board>,
         index: usize,
     ) -> Self {
+        let cache = |path| Cache::new(path, board.clone(), index, options.connection_timeout);
         Self {
-            cache: options.cache_file.clone().map(CacheFile::new),
+            cache: options.cache_file.clone().map(cache),
             name,
             options,
             clock: clock.weak(),
@@ -84,7 +84,7 @@ impl Client {
 
     /// Whether a registry that is down may be connected to all the same.
     pub(super) fn tolerates_absence(&self) -> bool {
-        !self.options.check || self.cache.as_ref().is_some_and(|cache| !cache.load().is_empty())
+        !self.options.check || !self.cached(&[Scope::Everything]).is_empty()
     }
 
     /// How long to wait between attempts to connect.
@@ -123,25 +123,23 @@ impl Client {
         std::mem::take(&mut self.chores.lock())
     }
 
-    /// Brings the cache file up to date, if there is one. A failure costs only the cache, so it is just logged.
+    /// Brings the cache file up to date, if there is one. A failure costs only the cache, and is retried by its task.
     pub(super) fn save(&self) {
-        let Some(cache) = &self.cache else { return };
-        let lists = || {
-            self.board.inspect(self.index, |mirror| {
-                let scopes = mirror.live_scopes();
-                let urls = scopes.iter().flat_map(|scope| mirror.entries(scope)).cloned().collect();
-                (scopes, urls)
-            })
-        };
-        if let Err(error) = cache.save(lists) {
+        if let Some(Err(error)) = self.cache.as_ref().map(Cache::save) {
             log::warn!("cannot save the cache file of {}: {error}", self.name);
         }
+    }
+
+    /// What the cache has for `scopes`.
+    pub(super) fn cached(&self, scopes: &[Scope]) -> Vec<ServiceUrl> {
+        self.cache.as_ref().map(|cache| cache.load(scopes)).unwrap_or_default()
     }
 }
 
 impl Reading<'_> {
     /// Changes may have been missed, or the watches lost: everything is to be watched and read again.
     pub(super) fn note_gap(&self) {
+        self.client.cache.iter().for_each(Cache::keep_all);
         self.client.board.note_gap(self.client.index);
         self.client.request(|chores| chores.retry_now = true);
     }
@@ -160,6 +158,5 @@ impl Reading<'_> {
         let change = || change(&self.client.board, self.client.index);
         let Some(cache) = &self.client.cache else { return change() };
         cache.outdate(change);
-        self.client.request(|chores| chores.save = true);
     }
 }

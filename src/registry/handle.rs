@@ -203,6 +203,8 @@ impl Members {
     fn close(&self) {
         self.members.iter().for_each(Member::close);
         self.board.close();
+        // Last, since it may wait for the file's lock.
+        self.members.iter().for_each(|member| member.client.save());
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::ServiceUrl;
+use super::cache::Lists;
 use super::client::Client;
 use super::filter::{Filter, Scope};
 use super::intents::{Tenure, Wish};
@@ -58,7 +59,6 @@ impl Member {
         let unfinished = self.client.intents.lock().close();
         let mut leftovers: Vec<_> = unfinished.into_iter().skip_while(|url| self.write(url, false).is_ok()).collect();
         leftovers.retain(ServiceUrl::is_dynamic);
-        self.client.save();
         self.client.stop.cancel();
         self.store.close(&leftovers);
     }
@@ -112,11 +112,13 @@ impl Member {
         self.store.ask(query)?;
         let loaded = self.persist(is_checked, || self.load(Some(scopes), &client.clock));
         let Err(error) = loaded else {
-            client.save();
+            if client.options.saves_at_once {
+                client.save();
+            }
             return Ok(());
         };
         client.request(|chores| chores.retry_later = true);
-        let cached = self.cached();
+        let cached = client.cached(scopes);
         if cached.iter().any(|url| filter.delivers(url)) {
             client.board.seed(client.index, scopes, cached);
         }
@@ -145,22 +147,19 @@ impl Member {
 
     pub(super) fn lookup(&self, query: &ServiceUrl, filter: &Filter) -> Result<Vec<ServiceUrl>> {
         self.check_open()?;
-        let listing = self.persist(true, || self.store.list(query, &filter.scopes()));
-        let naming = self.store.naming();
-        let admitted = |urls: &mut dyn Iterator<Item = ServiceUrl>| urls.filter(|url| filter.delivers(url)).collect();
-        match listing {
-            Ok(listing) => {
-                let names = listing.iter().flat_map(|(folder, names)| names.iter().map(move |name| (folder, name)));
-                Ok(admitted(&mut names.filter_map(|(folder, name)| naming.read(folder, name))))
-            }
-            Err(error) => {
-                Some(admitted(&mut self.cached().into_iter())).filter(|urls| !Vec::is_empty(urls)).ok_or(error)
-            }
+        let (client, scopes, naming) = (&self.client, filter.scopes(), self.store.naming());
+        let delivered = |urls: Vec<_>| Vec::from_iter(urls.into_iter().filter(|url| filter.delivers(url)));
+        let listing = match self.persist(true, || self.store.list(query, &scopes)) {
+            Ok(listing) => listing,
+            Err(error) => return Some(delivered(client.cached(&scopes))).filter(|urls| !urls.is_empty()).ok_or(error),
+        };
+        let names = listing.iter().flat_map(|(folder, names)| names.iter().map(move |name| (folder, name)));
+        let urls: Vec<_> = names.filter_map(|(folder, name)| naming.read(folder, name)).collect();
+        client.cache.iter().for_each(|cache| cache.note(Lists::new(&scopes, urls.iter().cloned())));
+        if client.options.saves_at_once {
+            client.save();
         }
-    }
-
-    fn cached(&self) -> Vec<ServiceUrl> {
-        self.client.cache.as_ref().map(|cache| cache.load()).unwrap_or_default()
+        Ok(delivered(urls))
     }
 
     fn check_open(&self) -> Result<()> {

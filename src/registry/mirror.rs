@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashMapExt};
 
 use super::ServiceUrl;
+use super::cache::Lists;
 use super::filter::{Folder, Scope};
 use super::store::{Change, Listing, Naming};
 
@@ -30,12 +31,15 @@ impl Mirror {
         self.scopes.get(scope) == Some(&true)
     }
 
-    pub(super) fn live_scopes(&self) -> Vec<Scope> {
-        self.scopes.keys().filter(|scope| self.is_live(scope)).cloned().collect()
+    pub(super) fn scopes(&self) -> impl Iterator<Item = &Scope> {
+        self.scopes.keys()
     }
 
-    pub(super) fn entries<'a>(&'a self, scope: &'a Scope) -> impl Iterator<Item = &'a ServiceUrl> {
-        scope.select(&self.shelves).flat_map(|(_, shelf)| shelf.values().flatten())
+    /// A copy of what it has for those of `scopes` that are live.
+    pub(super) fn live_lists<'a>(&self, scopes: impl Iterator<Item = &'a Scope>) -> Lists {
+        let live: Vec<_> = scopes.filter(|scope| self.is_live(scope)).cloned().collect();
+        let shelves = live.iter().flat_map(|scope| scope.select(&self.shelves));
+        Lists::new(&live, shelves.flat_map(|(_, shelf)| shelf.values().flatten()).cloned())
     }
 
     /// Keeps the lists as they are until they are read again. Applying changes over a gap would show lists that never

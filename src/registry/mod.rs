@@ -52,8 +52,9 @@ struct Manual;
 #[cfg(fuzzing)]
 pub fn fuzz(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
-    if let Some(mut urls) = cache::parse(&text) {
-        let mut read_back = cache::parse(&cache::format(urls.clone())).expect("what is saved can be loaded");
+    if let Some(mut urls) = cache::properties::parse(&text) {
+        let mut read_back =
+            cache::properties::parse(&cache::properties::format(urls.clone())).expect("what is saved can be loaded");
         for urls in [&mut urls, &mut read_back] {
             urls.sort();
             urls.dedup();

@@ -71,14 +71,21 @@ impl RegistryOptions {
         Self { retry_period: period.max(Duration::from_millis(1)), ..self }
     }
 
-    /// How long a call waits for a connection: five seconds by default. An address calls it `timeout`.
+    /// How long a call waits for a connection, or a save for the cache file's lock: five seconds by default. An address
+    /// calls it `timeout`.
     pub fn connection_timeout(self, timeout: Duration) -> Self {
         Self { connection_timeout: timeout, ..self }
     }
 
-    /// Saves the subscribed lists in a file, and answers from it while the registry cannot be reached.
+    /// Saves the lists that are subscribed to or looked up in a file, in the background and on closing, and answers
+    /// from it while the registry cannot be reached. Only clients of one registry and one group may share a file.
     pub fn cache_file(self, path: impl Into<PathBuf>) -> Self {
         Self { cache_file: Some(path.into()), ..self }
+    }
+
+    /// With `true`, the cache file is saved before a list is returned. An address calls it `save.file`.
+    pub fn save_at_once(self, saves_at_once: bool) -> Self {
+        Self { saves_at_once, ..self }
     }
 
     /// The group as an address spells it, unless it is the default.

@@ -105,9 +105,10 @@ fn explain(error: Error) -> Error {
 impl Drop for Subscription {
     fn drop(&mut self) {
         let (board, members) = (self.registry.board(), self.registry.members());
-        members.iter().for_each(|member| member.client.save());
+        let scopes = self.filter.scopes();
+        members.iter().flat_map(|member| &member.client.cache).for_each(|cache| cache.keep(&scopes));
         board.detach(&self.filter, self.id);
-        let abandoned = board.unfollow(&self.filter.scopes());
+        let abandoned = board.unfollow(&scopes);
         members.iter().for_each(|member| member.client.request(|chores| chores.unwatch.extend_from_slice(&abandoned)));
         members[..self.taken].iter().for_each(|member| member.store.stop_asking(&self.query));
     }

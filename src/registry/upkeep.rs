@@ -1,4 +1,4 @@
-//! The one background task of a registry that retries, recovers, renews and saves, however much there is to do.
+//! The one background task of a registry that retries, recovers and renews, however much there is to do.
 
 use std::time::Duration;
 
@@ -10,21 +10,25 @@ use crate::{Result, Session};
 
 /// How many entries are written in one go. A call for one of them waits that long.
 const BATCH: usize = 256;
-/// The least time between two background saves of the cache file.
-const SAVE_PERIOD: Duration = Duration::from_millis(100);
 
 impl Member {
     pub(super) fn start_upkeep(&self) -> Result<()> {
-        let member = self.clone();
+        let (member, client) = (self.clone(), self.client.clone());
+        if client.cache.is_some() {
+            self.client.spawn("registry-cache", move |task| {
+                let (name, period) = (&client.name, client.options.retry_period);
+                client.cache.iter().for_each(|cache| drop(cache.keep_saved(&task, name, period)));
+            })?;
+        }
         // It ends when a wait is cancelled.
         self.client.spawn("registry-upkeep", move |session| drop(member.keep_up(&session)))
     }
 
     fn keep_up(&self, session: &Session) -> Result<()> {
         let client = &self.client;
-        let (mut retry_at, mut save_at) = (None::<Duration>, None::<Duration>);
+        let mut retry_at = None::<Duration>;
         while !client.stop.is_cancelled() {
-            match retry_at.into_iter().chain(save_at).min() {
+            match retry_at {
                 Some(time) => drop(client.alarm.recv_timeout(session, time.saturating_sub(session.now()))?),
                 None => client.alarm.recv(session)?,
             }
@@ -34,10 +38,6 @@ impl Member {
                 if !client.board.is_followed(&scope) {
                     self.store.unwatch(&scope);
                 }
-            }
-            save_at = save_at.or(chores.save.then_some(now + SAVE_PERIOD));
-            if save_at.take_if(|time| *time <= now).is_some() {
-                client.save();
             }
             retry_at = retry_at.or(chores.retry_later.then_some(now.saturating_add(client.options.retry_period)));
             if retry_at.take_if(|time| *time <= now || chores.retry_now).is_some() || chores.retry_now {
