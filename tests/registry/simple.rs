@@ -119,3 +119,19 @@ fn what_cannot_be_hosted_or_reached_says_why() {
     let error = registry::connect(&format!("dubbo://{}?timeout=100", silent.local_addr().unwrap())).unwrap_err();
     assert!(error.to_string().contains("needs Dubbo RPC"), "{error}");
 }
+
+#[test]
+fn every_call_in_an_outage_fails_as_transient() {
+    let host = registry::host("simple://127.0.0.1:0").unwrap();
+    let address = format!("{}?timeout=300", host.address());
+    let registry = registry::connect(&address).unwrap();
+    drop(host);
+    let errors = [
+        registry.register(&provider(1)).unwrap_err(),
+        registry.unregister(&provider(2)).unwrap_err(),
+        registry.subscribe(&query()).unwrap_err(),
+        registry.lookup(&query()).unwrap_err(),
+        registry::connect(&address).unwrap_err(),
+    ];
+    assert!(errors.iter().all(zookernel::Error::is_transient), "{errors:?}");
+}
