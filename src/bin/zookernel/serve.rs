@@ -40,7 +40,7 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "HOST:PORT", value_parser = resolve, help_heading = "Console")]
     console: Option<SocketAddr>,
 
-    /// Let the console write nodes and inject faults
+    /// Let the console change things: write nodes, inject faults, take snapshots and set the log level
     #[arg(long, requires = "console", help_heading = "Console")]
     console_write: bool,
 
