@@ -33,7 +33,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (kernel, disks) = (Kernel::new(), tempfile::tempdir()?);
     let ledgers = Ledgers::new(&kernel.connect()?, "/ledgers");
     let serve = |name| ledgers.serve(name, DiskBookie::open(disks.path().join(name))?);
-    let _bookies = [serve("disk-1")?, serve("disk-2")?, serve("disk-3")?];
+    let mut bookies = vec![serve("disk-1")?, serve("disk-2")?, serve("disk-3")?];
 
     let records = ledgers.log(LOG)?.follow(0);
     let reader = thread::spawn(|| records.take(5).collect::<ledger::Result<Vec<_>>>());
@@ -52,6 +52,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     write("bob", &mut new, "dates")?;
     let late = write("alice", &mut old, "eels");
     assert!(matches!(late, Err(ledger::Error::Fenced { .. })));
+    println!("{} is lost, and the other two are enough", bookies.remove(0).id().name());
     write("bob", &mut new, "figs")?;
 
     println!("the reader has followed one unbroken log:");

@@ -36,8 +36,12 @@ impl Cluster {
     }
 
     fn create(&self) -> Writer {
-        self.ledgers.create(Quorums::default()).unwrap()
+        self.ledgers.create(striped()).unwrap()
     }
+}
+
+fn striped() -> Quorums {
+    Quorums::new(3, 2, 2).unwrap()
 }
 
 fn append_one(writer: &mut Writer) -> Duration {
@@ -72,7 +76,7 @@ fn basics(medium: &str) {
     let mut writer = cluster.create();
     measure(&format!("append_blocking_{medium}"), 1, || append_one(&mut writer));
 
-    let mut writer = cluster.ledgers.log("log").unwrap().take_over(Quorums::default()).unwrap();
+    let mut writer = cluster.ledgers.log("log").unwrap().take_over(striped()).unwrap();
     measure(&format!("log_append_blocking_{medium}"), 1, || wall(|| _ = writer.append(&ENTRY).unwrap()));
 
     let mut writer = cluster.create();

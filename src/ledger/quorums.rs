@@ -2,7 +2,7 @@
 
 use super::{EntryId, Error, Result};
 
-/// How a ledger is spread over bookies. The default is 3, 2, 2.
+/// How a ledger is spread over bookies. The default is 2, 2, 2, with which three bookies ride out the loss of any one.
 ///
 /// ```
 /// use zookernel::ledger::Quorums;
@@ -66,7 +66,7 @@ impl Quorums {
 
 impl Default for Quorums {
     fn default() -> Self {
-        Self { ensemble: 3, write: 2, ack: 2 }
+        Self { ensemble: 2, write: 2, ack: 2 }
     }
 }
 

@@ -178,7 +178,7 @@ fn a_directory_that_is_in_use_or_something_elses_is_refused() -> Result<()> {
 fn a_wiped_directory_cannot_pass_for_its_old_self() -> Result<()> {
     let (dir, ledgers) = (tempfile::tempdir().unwrap(), restore("")?);
     let mut bookies = serve(&ledgers, dir.path(), &NAMES)?;
-    let mut writer = ledgers.create(Quorums::default())?;
+    let mut writer = ledgers.create(quorums(3, 2, 2))?;
     payloads(0..700).iter().try_for_each(|entry| writer.send(entry).map(drop))?;
     writer.flush()?;
     bookies.pop();

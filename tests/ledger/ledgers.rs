@@ -56,7 +56,7 @@ fn a_writer_stops_sending_when_its_window_is_full() {
 fn a_bookie_that_fails_or_hangs_is_replaced_from_the_first_unacknowledged_entry() {
     for fate in [Fate::Fail, Fate::Hold] {
         with_bookies(4, |cluster| {
-            let mut writer = cluster.ledgers.create(Quorums::default())?;
+            let mut writer = cluster.ledgers.create(quorums(3, 2, 2))?;
             payloads(0..3).iter().try_for_each(|entry| writer.append(entry).map(drop))?;
             let [bad, second, third] = cluster.ensemble(writer.id());
             bad.always(fate);
@@ -119,7 +119,7 @@ fn bookies_that_all_fail_do_not_take_turns_for_ever() {
 fn a_damaged_or_silent_copy_is_read_from_another_bookie() {
     for fate in [Fate::Damage, Fate::Fail, Fate::Hold] {
         with_bookies(3, |cluster| {
-            let mut writer = cluster.ledgers.create(Quorums::default())?;
+            let mut writer = cluster.ledgers.create(quorums(3, 2, 2))?;
             payloads(0..1_500).iter().try_for_each(|entry| writer.send(entry).map(drop))?;
             let (ledger, [first, second, _]) = (writer.id(), cluster.ensemble(writer.id()));
             writer.close()?;
@@ -139,7 +139,7 @@ fn a_damaged_or_silent_copy_is_read_from_another_bookie() {
 #[test]
 fn a_follower_sees_each_entry_once_it_is_acknowledged_and_stops_at_the_close() {
     with_bookies(3, |cluster| {
-        let mut writer = cluster.ledgers.create(Quorums::default())?;
+        let mut writer = cluster.ledgers.create(quorums(3, 2, 2))?;
         let tail = cluster.ledgers.open(writer.id())?.follow(0);
         let timed =
             |session: zookernel::Session| Vec::from_iter(tail.map(|entry| (entry.unwrap().id(), session.now())));
@@ -219,7 +219,7 @@ fn recovery_asks_no_more_of_a_long_ledger_than_of_a_short_one() {
         cluster.taps().iter().for_each(|tap| tap.rule(forgetful));
         let requests = || cluster.taps().iter().map(|tap| tap.requests()).sum::<usize>();
         let costs = [3, 3_000].map(|length| {
-            let mut writer = cluster.ledgers.create(Quorums::default()).unwrap();
+            let mut writer = cluster.ledgers.create(quorums(3, 2, 2)).unwrap();
             (0..length).for_each(|entry| assert_eq!(writer.append(b""), Ok(entry)));
             let before = requests();
             assert_eq!(cluster.ledgers.recover(writer.id()).unwrap().confirmed().unwrap().entries, length);
@@ -251,7 +251,7 @@ fn recovery_reads_on_through_a_long_tail_of_unacknowledged_entries() {
 fn deleting_a_ledger_empties_its_bookies_and_fences_its_writer() {
     with_bookies(3, |cluster| {
         let (mut writer, other) =
-            (cluster.ledgers.create(Quorums::default())?, cluster.ledgers.create(quorums(1, 1, 1))?);
+            (cluster.ledgers.create(quorums(3, 2, 2))?, cluster.ledgers.create(quorums(1, 1, 1))?);
         let ledger = writer.id();
         writer.append(b"gone")?;
         let mut reader = cluster.ledgers.open(ledger)?;
@@ -273,7 +273,7 @@ fn bad_requests_get_errors_that_name_the_cause() -> Result<()> {
     }
     let ledgers = Ledgers::new(&Kernel::new().connect()?, "/");
     let _bookie = ledgers.serve("only", MemoryBookie::new())?;
-    let too_few = ledgers.create(Quorums::default()).unwrap_err();
+    let too_few = ledgers.create(quorums(3, 2, 2)).unwrap_err();
     assert_eq!(too_few.to_string(), "too few bookies: the ensemble needs 3, with 1 available");
     for name in ["", "a b", "a/b", "a:b", "..", "é", &"x".repeat(65)] {
         assert!(matches!(ledgers.log(name), Err(Error::InvalidName { .. })), "{name:?}");

@@ -140,3 +140,21 @@ fn each_step_takes_effect_once_whichever_reply_is_lost() {
         });
     }
 }
+
+#[test]
+fn three_bookies_with_the_default_quorums_ride_out_the_loss_of_any_one() {
+    for lost in 0..3 {
+        with_bookies(3, |cluster| {
+            let log = cluster.ledgers.log("orders")?;
+            let mut writer = log.take_over(Quorums::default())?;
+            writer.append(&payload(0))?;
+            cluster.withdraw(&cluster.taps()[lost]);
+            writer.append(&payload(1))?;
+            writer.roll()?;
+            writer.send(&payload(2))?;
+            log.take_over(Quorums::default())?.append(&payload(3))?;
+            assert_eq!((read(&log, 0)?, cluster.ledgers.replicate()?.failed), (payloads(0..4), vec![]));
+            Ok(())
+        });
+    }
+}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use zookernel::Kernel;
 use zookernel::ledger::bookie::Request;
-use zookernel::ledger::{Error, Ledgers, MemoryBookie, Quorums, Repairs, Result, State};
+use zookernel::ledger::{Error, Ledgers, MemoryBookie, Repairs, Result, State};
 use zookernel::sim::FaultKind;
 
 use crate::support::{Fate, contents, payloads, quorums, with_bookies};
@@ -35,7 +35,7 @@ fn a_store_serves_only_its_own_name_in_its_own_tree() -> Result<()> {
 #[test]
 fn a_lost_bookies_entries_are_copied_to_a_spare_which_takes_its_place() {
     with_bookies(4, |cluster| {
-        let mut writer = cluster.ledgers.create(Quorums::default())?;
+        let mut writer = cluster.ledgers.create(quorums(3, 2, 2))?;
         payloads(0..1_200).iter().try_for_each(|entry| writer.send(entry).map(drop))?;
         let (ledger, [lost, second, _]) = (writer.id(), cluster.ensemble(writer.id()));
         writer.close()?;
