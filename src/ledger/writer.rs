@@ -63,7 +63,9 @@ impl Writer {
             return Err(Error::EntryTooLarge { bytes: payload.len() });
         }
         let ledger = self.id();
-        self.pipeline.send(|entry, confirmed| Entry::new(ledger, entry, confirmed, payload))
+        let outcome = self.pipeline.send(|entry, confirmed| Entry::new(ledger, entry, confirmed, payload));
+        // No entry has carried the news of what was confirmed meanwhile.
+        outcome.inspect_err(|_| self.announce())
     }
 
     /// Waits until an entry that was sent is acknowledged, and so every one before it.

@@ -212,3 +212,29 @@ fn the_first_versions_bookie_and_metadata_still_open() -> Result<()> {
     assert_eq!(contents(log.read(log.first()?).map(|record| Ok(record?.entry)))?, payloads(3..44));
     Ok(())
 }
+
+#[test]
+fn a_clean_restart_hides_no_acknowledged_record() -> Result<()> {
+    let (dir, ledgers) = (tempfile::tempdir().unwrap(), restore("")?);
+    let (bookies, log) = (serve(&ledgers, dir.path(), &NAMES)?, ledgers.log("log")?);
+    let mut writer = log.take_over(Quorums::default())?;
+    payloads(0..100).iter().try_for_each(|record| writer.send(record).map(drop))?;
+    writer.flush()?;
+    drop((writer, bookies));
+    let _bookies = serve(&ledgers, dir.path(), &NAMES)?;
+    assert_eq!(contents(log.read(0).map(|record| Ok(record?.entry)))?, payloads(0..100));
+    Ok(())
+}
+
+#[test]
+fn what_is_confirmed_outlasts_a_crash_once_any_ledger_has_been_written_to() -> Result<()> {
+    let (dir, ledgers) = (tempfile::tempdir().unwrap(), restore("")?);
+    let _bookie = serve(&ledgers, dir.path(), &["a"])?;
+    let mut writers = [ledgers.create(quorums(1, 1, 1))?, ledgers.create(quorums(1, 1, 1))?];
+    writers.iter_mut().try_for_each(|writer| writer.append(b"").map(drop))?;
+    copy_tree(&dir.path().join("a"), &dir.path().join("crashed"));
+    let crashed = DiskBookie::open(dir.path().join("crashed"))?;
+    let progress = call(&crashed, Request::Progress { ledger: writers[0].id(), at_least: 0 });
+    assert_eq!(progress, Answer::Progress { confirmed: writers[0].confirmed(), is_fenced: false });
+    Ok(())
+}

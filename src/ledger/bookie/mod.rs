@@ -67,7 +67,8 @@ pub enum Request {
     /// Refuse the writer's adds for good, even if the ledger is unknown, and answer with its
     /// [progress](Answer::Progress).
     Fence { ledger: LedgerId },
-    /// Note what is confirmed, and answer [`Done`](Answer::Done). This alone need not be durable.
+    /// Note what is confirmed, and answer [`Done`](Answer::Done). This alone may be answered before it is durable,
+    /// but must outlast a clean restart: readers of an open ledger stop there.
     Confirm { ledger: LedgerId, confirmed: Extent },
     /// Answer with the ledger's [progress](Answer::Progress) once so many entries are confirmed, or it is fenced.
     Progress { ledger: LedgerId, at_least: u64 },

@@ -8,6 +8,7 @@ mod run;
 mod store;
 mod worker;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -23,7 +24,7 @@ use self::store::Store;
 use self::worker::Worker;
 use super::standings::{Chore, Outbox, Standings};
 use super::{Answer, Bookie, Reply, Request};
-use crate::ledger::{Error, Result};
+use crate::ledger::{Error, LedgerId, Result};
 
 /// Adds fail while this much waits for the disk, so that a hung one cannot take all the memory.
 const QUEUE_BYTES: usize = 256 << 20;
@@ -31,7 +32,7 @@ const QUEUE_BYTES: usize = 256 << 20;
 /// A bookie that keeps its entries in a directory, and syncs them before it answers. Give each one a disk of its own.
 ///
 /// It runs on real threads, so a simulation needs a [`MemoryBookie`](super::MemoryBookie) in its place. Dropping it
-/// finishes the requests that it has taken.
+/// finishes the requests that it has taken, and writes down what is confirmed.
 ///
 /// ```
 /// use zookernel::Kernel;
@@ -67,6 +68,8 @@ struct Intake {
     standings: Standings,
     queue: Vec<(Chore, Reply)>,
     queued_bytes: usize,
+    /// The ledgers whose confirmed marks ride with the next commit. A sync of their own would hold up the next append.
+    raised: BTreeSet<LedgerId>,
     is_closing: bool,
     failure: Option<Arc<str>>,
 }
@@ -111,6 +114,9 @@ impl Bookie for DiskBookie {
         } else if bytes > 0 && intake.queued_bytes >= QUEUE_BYTES {
             outbox.push(reply, Answer::Failed("too many entries are waiting for its disk".into()));
         } else {
+            if let Request::Confirm { ledger, .. } = request {
+                intake.raised.insert(ledger);
+            }
             match intake.standings.admit(request, reply, &mut outbox) {
                 Some(read @ (Chore::Read { is_fencing: false, .. }, _)) => {
                     drop(self.reads.as_ref().map(|reads| reads.send(read)));

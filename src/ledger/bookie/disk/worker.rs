@@ -52,14 +52,18 @@ impl Worker {
     fn take(&self, chores: &mut Vec<(Chore, Reply)>) -> Option<Touched> {
         let mut intake = self.shared.intake.lock();
         while intake.queue.is_empty() && self.purges.is_empty() {
-            if intake.is_closing {
-                return None;
+            match (intake.is_closing, intake.raised.is_empty()) {
+                (true, true) => return None,
+                (true, false) => break,
+                (false, _) => self.shared.has_work.wait(&mut intake),
             }
-            self.shared.has_work.wait(&mut intake);
         }
         std::mem::swap(chores, &mut intake.queue);
         intake.queued_bytes = 0;
         let mut touched = Touched::new();
+        while let Some(ledger) = intake.raised.pop_first() {
+            touched.insert(ledger, intake.standings.of(ledger));
+        }
         for (chore, _) in chores {
             if let Some(ledger) =
                 if let Chore::Store { ledger, .. } = chore { Some(*ledger) } else { chore.fenced_ledger() }
