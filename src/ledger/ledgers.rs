@@ -117,10 +117,13 @@ impl Ledgers {
         Ok(Filed::new(self.new_id()?, Metadata::new(quorums, ensemble)))
     }
 
-    /// The bookies outside `ensemble`, in a random order.
-    pub(super) fn spares(&self, ensemble: &[BookieId]) -> Result<Vec<BookieId>> {
+    /// The bookies other than the `unfit`, in a random order. It needs the tree only if any such is served.
+    pub(super) fn spares(&self, unfit: &[BookieId]) -> Result<Vec<BookieId>> {
+        if self.served().read().keys().all(|bookie| unfit.contains(bookie)) {
+            return Ok(Vec::new());
+        }
         let mut spares = self.bookies()?;
-        spares.retain(|bookie| !ensemble.contains(bookie));
+        spares.retain(|bookie| !unfit.contains(bookie));
         fastrand::Rng::with_seed(self.session.random()).shuffle(&mut spares);
         Ok(spares)
     }

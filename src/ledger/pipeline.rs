@@ -1,7 +1,7 @@
 //! Adds in flight: acknowledging them in order, and changing the ensemble when a bookie fails.
 //!
 //! It has no task of its own, and moves only inside its owner's calls. So nothing can be acknowledged while a change of
-//! ensemble is being published.
+//! ensemble is being published. If the outcome of that stays unknown, only the bookies in both ensembles count.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -29,6 +29,7 @@ pub(super) struct Pipeline {
     seats: Vec<Seat>,
     answers: Channel<(Ticket, Answer)>,
     replaced: Vec<Replaced>,
+    proposal: Option<Proposal>,
     /// While the ack quorum can do without a failed bookie, no spare is sought before this.
     next_search: Duration,
     failure: Option<Error>,
@@ -65,6 +66,12 @@ struct Replaced {
     confirmed: Extent,
 }
 
+/// A change of ensemble that the tree may or may not have taken.
+struct Proposal {
+    ensemble: Vec<BookieId>,
+    changed: Places,
+}
+
 impl Pipeline {
     pub(super) fn new(ledgers: &Ledgers, filed: Filed, purpose: Purpose, confirmed: Extent) -> Self {
         Self {
@@ -77,6 +84,7 @@ impl Pipeline {
             pending_bytes: 0,
             answers: Channel::new(),
             replaced: Vec::new(),
+            proposal: None,
             next_search: Duration::ZERO,
             failure: None,
         }
@@ -172,8 +180,8 @@ impl Pipeline {
     }
 
     fn confirm(&mut self) {
-        let ack = self.quorums().ack();
-        while let Some(oldest) = self.pending.front().filter(|oldest| oldest.stored.count_ones() as usize >= ack) {
+        let (ack, counted) = (self.quorums().ack(), !self.in_doubt());
+        while let Some(oldest) = self.pending.front().filter(|it| (it.stored & counted).count_ones() as usize >= ack) {
             self.confirmed.entries += 1;
             self.confirmed.bytes += oldest.entry.len() as u64;
             self.pending_bytes -= oldest.entry.len();
@@ -197,34 +205,57 @@ impl Pipeline {
 
     /// Replaces failed bookies as far as there are spares. It fails if the oldest entry cannot do without the rest.
     fn mend(&mut self, now: Duration) -> Result<Duration> {
-        let troubled = self.seats.iter().enumerate().filter(|(_, seat)| seat.trouble.is_some());
-        let troubled = troubled.fold(0, |places, (place, _)| places | 1 << place);
-        let blocking = self.blocking();
-        if blocking == 0 && (troubled == 0 || now < self.next_search) {
-            return Ok(now);
+        if self.blocking() == 0 {
+            if self.troubled() | self.in_doubt() == 0 || now < self.next_search {
+                return Ok(now);
+            }
+            // The ack quorum can do without this change, so it can do without the tree.
+            match self.replace(&self.ledgers.on(&self.ledgers.session().without_waiting()), now) {
+                Ok(()) => {}
+                Err(error @ Error::Fenced { .. }) => return Err(error),
+                Err(_) => self.next_search = self.ledgers.session().now() + self.ledgers.timeout(),
+            }
         }
-        self.replace(blocking, troubled & !blocking, now)?;
-        let now = self.ledgers.session().now();
+        if self.blocking() != 0 {
+            self.replace(&self.ledgers.clone(), now)?;
+        }
         let blocking = self.blocking();
         if blocking == 0 {
-            return Ok(now);
+            return Ok(self.ledgers.session().now());
         }
         let place = blocking.trailing_zeros() as usize;
         let cause = self.seats[place].trouble.clone().unwrap_or_else(|| blame(&self.ensemble()[place], None));
         Err(Error::NoSpare { ledger: self.filed.id, cause })
     }
 
-    /// The places that have failed the oldest entry, if it cannot be acknowledged without them.
+    /// The places that are of no use to the oldest entry, if it cannot be acknowledged without them.
     fn blocking(&self) -> Places {
-        let is_blocked = |it: &&Pending| it.failed != 0 && self.quorums().is_blocked_by(it.failed, it.entry.id());
-        self.pending.front().filter(is_blocked).map_or(0, |oldest| oldest.failed)
+        let Some(oldest) = self.pending.front() else { return 0 };
+        let useless = oldest.failed | self.in_doubt();
+        if useless != 0 && self.quorums().is_blocked_by(useless, oldest.entry.id()) { useless } else { 0 }
     }
 
-    fn replace(&mut self, urgent: Places, others: Places, now: Duration) -> Result<()> {
+    fn troubled(&self) -> Places {
+        let troubled = self.seats.iter().enumerate().filter(|(_, seat)| seat.trouble.is_some());
+        troubled.fold(0, |places, (place, _)| places | 1 << place)
+    }
+
+    /// The places for which the tree may name either of two bookies. Recovery would ask only one of them.
+    fn in_doubt(&self) -> Places {
+        self.proposal.as_ref().map_or(0, |proposal| proposal.changed)
+    }
+
+    /// Reaches the tree through `view`.
+    fn replace(&mut self, view: &Ledgers, now: Duration) -> Result<()> {
+        if self.publish(view)? && self.blocking() == 0 {
+            return Ok(());
+        }
+        let urgent = self.blocking();
+        let others = self.troubled() & !urgent;
         let (confirmed, until) = (self.confirmed, now + self.ledgers.timeout());
         self.replaced.retain(|replaced| now < replaced.until || replaced.confirmed == confirmed);
-        let mut spares = self.ledgers.spares(self.ensemble())?;
-        spares.retain(|spare| self.replaced.iter().all(|replaced| replaced.bookie != *spare));
+        let unfit = self.ensemble().iter().chain(self.replaced.iter().map(|replaced| &replaced.bookie));
+        let spares = view.spares(&Vec::from_iter(unfit.cloned()))?;
 
         let (mut ensemble, mut changed) = (self.ensemble().to_vec(), 0);
         let within = |places| (0..self.seats.len()).filter(move |&place| has(places, place));
@@ -235,25 +266,28 @@ impl Pipeline {
         if changed != urgent | others {
             self.next_search = until;
         }
-        if changed != 0 {
-            self.publish(Fragment { start: confirmed, ensemble })?;
-            self.resend(changed);
-        }
-        Ok(())
+        self.proposal = (changed != 0).then_some(Proposal { ensemble, changed });
+        self.publish(view).map(drop)
     }
 
-    fn publish(&mut self, fragment: Fragment) -> Result<()> {
+    /// Carries out the proposal, and returns whether there was one.
+    fn publish(&mut self, view: &Ledgers) -> Result<bool> {
+        let Some(Proposal { ensemble, changed }) = &self.proposal else { return Ok(false) };
+        let (fragment, changed) = (Fragment { start: self.confirmed, ensemble: ensemble.clone() }, *changed);
         if self.purpose == Purpose::Recovery {
             self.filed.metadata.continue_with(fragment);
-            return Ok(());
+        } else {
+            let ledger = self.filed.id;
+            let outcome = view.update(&mut self.filed, |metadata| {
+                (metadata.state == State::Open)
+                    .then(|| metadata.continue_with(fragment.clone()))
+                    .ok_or(Error::Fenced { ledger })
+            });
+            outcome.map_err(Error::for_writer)?;
         }
-        let ledger = self.filed.id;
-        let outcome = self.ledgers.update(&mut self.filed, |metadata| {
-            (metadata.state == State::Open)
-                .then(|| metadata.continue_with(fragment.clone()))
-                .ok_or(Error::Fenced { ledger })
-        });
-        outcome.map_err(Error::for_writer)
+        self.proposal = None;
+        self.resend(changed);
+        Ok(true)
     }
 
     /// Forgets what the bookies that were in the `changed` places said, and sends their entries to the new ones.

@@ -7,6 +7,7 @@ mod disk;
 mod known_bugs;
 mod ledgers;
 mod logs;
+mod outages;
 mod replication;
 mod search;
 mod support;
