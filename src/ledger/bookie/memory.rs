@@ -44,6 +44,7 @@ impl Bookie for MemoryBookie {
 impl Store {
     fn carry_out(&mut self, chore: Chore) -> Answer {
         match chore {
+            Chore::Identify { last_ledger } => Answer::Identity { cookie: self.cookie.clone(), last_ledger },
             Chore::Enrol(cookie) => Answer::Cookie(self.cookie.get_or_insert(cookie).clone()),
             Chore::Store { ledger, entry, copy } => {
                 self.ledgers.entry(ledger).or_default().insert(entry, copy);

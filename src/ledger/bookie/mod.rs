@@ -57,6 +57,12 @@ impl<B: Bookie + ?Sized> Bookie for Arc<B> {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[allow(missing_docs, reason = "each variant's text covers its fields")]
 pub enum Request {
+    /// Answer with the store's [identity](Answer::Identity), and change nothing. A bookie that fails this, or does not
+    /// answer, counts as lost.
+    Identify,
+    /// Answer only once the store has failed for good, with [`Failed`](Answer::Failed): the bookie is then withdrawn.
+    /// One that cannot tell drops the reply.
+    AwaitFailure,
     /// Keep the cookie for good, unless the store has one already. Answer with the [one that it has](Answer::Cookie).
     Enrol { cookie: String },
     /// Store a copy and note what is `confirmed`, then answer [`Done`](Answer::Done). If the ledger is fenced, and
@@ -99,6 +105,8 @@ pub enum Answer {
     Done,
     /// The add is refused.
     Fenced,
+    /// The store's cookie if it has one, and the highest ledger that it has ever stored, confirmed or fenced, or 0.
+    Identity { cookie: Option<String>, last_ledger: LedgerId },
     /// The store's cookie.
     Cookie(String),
     /// A copy of each entry asked for, in order. It may stop early, after at least one. `None` says that the entry

@@ -24,6 +24,7 @@ pub(super) struct Standing {
 
 /// The part of a request that needs the store. Chores must be done in the order in which they were admitted.
 pub(super) enum Chore {
+    Identify { last_ledger: LedgerId },
     Enrol(String),
     Store { ledger: LedgerId, entry: EntryId, copy: Arc<[u8]> },
     Read { ledger: LedgerId, entries: Range<EntryId>, is_fencing: bool },
@@ -90,6 +91,8 @@ impl Standings {
             }
             Request::Fence { ledger } => Chore::Fence(ledger),
             Request::Delete { ledger } => Chore::Delete(ledger),
+            Request::AwaitFailure => return None,
+            Request::Identify => Chore::Identify { last_ledger: self.ledgers.keys().next_back().copied().unwrap_or(0) },
             Request::Enrol { cookie } => Chore::Enrol(cookie),
             Request::List => Chore::List,
         };

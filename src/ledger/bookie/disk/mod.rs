@@ -72,6 +72,8 @@ struct Intake {
     raised: BTreeSet<LedgerId>,
     is_closing: bool,
     failure: Option<Arc<str>>,
+    /// That of the latest `serve`, which has superseded any other.
+    awaiting_failure: Option<Reply>,
 }
 
 impl DiskBookie {
@@ -84,8 +86,8 @@ impl DiskBookie {
         Self::start(dir).map_err(|reason| Error::Directory { dir: dir.into(), reason: reason.to_string().into() })
     }
 
-    /// Why the disk can no longer be written, if it cannot. Every request fails from then on: withdraw the bookie, so
-    /// that its entries are replicated again.
+    /// Why the disk can no longer be written, if it cannot. Every request fails from then on. A bookie in
+    /// service is withdrawn, and [`Serving::failure`](crate::ledger::Serving::failure) says the same.
     pub fn failure(&self) -> Option<Error> {
         self.shared.intake.lock().failure.clone().map(|cause| Error::Bookie { cause })
     }
@@ -111,6 +113,8 @@ impl Bookie for DiskBookie {
         let bytes = if let Request::Add { copy, .. } = &request { copy.len() } else { 0 };
         if let Some(failure) = &intake.failure {
             outbox.push(reply, Answer::Failed(failure.clone()));
+        } else if matches!(request, Request::AwaitFailure) {
+            intake.awaiting_failure = Some(reply);
         } else if bytes > 0 && intake.queued_bytes >= QUEUE_BYTES {
             outbox.push(reply, Answer::Failed("too many entries are waiting for its disk".into()));
         } else {

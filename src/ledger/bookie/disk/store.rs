@@ -102,6 +102,7 @@ impl Store {
     pub(super) fn look_up(&self, chore: &Chore) -> Answer {
         let answer = match chore {
             Chore::Read { ledger, entries, .. } => self.read(*ledger, entries),
+            &Chore::Identify { last_ledger } => self.cookie().map(|cookie| Answer::Identity { cookie, last_ledger }),
             Chore::Enrol(_) => self.cookie().map(|cookie| Answer::Cookie(cookie.unwrap_or_default())),
             _ => self.ledgers().map(Answer::Ledgers),
         };

@@ -103,7 +103,9 @@ impl Worker {
             Chore::Store { .. } => reply.send(Answer::Done),
             Chore::Fence(ledger) => reply.send(touched[&ledger].progress()),
             Chore::Delete(ledger) => self.purges.push(Purge { ledger, next: 0, reply }),
-            Chore::Read { .. } | Chore::Enrol(_) | Chore::List => reply.send(self.store.look_up(&chore)),
+            Chore::Read { .. } | Chore::Identify { .. } | Chore::Enrol(_) | Chore::List => {
+                reply.send(self.store.look_up(&chore))
+            }
         }
     }
 
@@ -136,9 +138,10 @@ impl Worker {
         let mut intake = self.shared.intake.lock();
         intake.failure = Some(failure.clone());
         chores.append(&mut intake.queue);
+        let awaiting = intake.awaiting_failure.take();
         drop(intake);
-        let replies =
-            chores.into_iter().map(|(_, reply)| reply).chain(self.purges.into_iter().map(|purge| purge.reply));
+        let purges = self.purges.into_iter().map(|purge| purge.reply);
+        let replies = awaiting.into_iter().chain(chores.into_iter().map(|(_, reply)| reply)).chain(purges);
         replies.for_each(|reply| reply.send(Answer::Failed(failure.clone())));
     }
 }
