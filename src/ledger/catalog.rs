@@ -2,9 +2,10 @@
 //!
 //! Every read syncs first, since acting on a lagging server's answer could undo a fence or drop a live ledger.
 
+use super::text::parse_number;
 use super::{Error, LedgerId, Ledgers, Metadata, Result};
 use crate::recipes::parts::Patience;
-use crate::{CreateMode, Session, Version, Watcher, ZnodePath};
+use crate::{CreateMode, Session, Stat, Version, Watcher, ZnodePath};
 
 /// Keeps each list of children far below the limit on a reply's size.
 const LEDGERS_PER_FOLDER: u64 = 10_000;
@@ -43,7 +44,7 @@ impl Ledgers {
         path: &str,
         watcher: Option<&Watcher>,
         parse: impl FnOnce(&str) -> Result<T>,
-    ) -> Result<Option<(T, Version)>> {
+    ) -> Result<Option<(T, Stat)>> {
         let found = self.retry(|session| {
             session.sync(path)?;
             watcher.map(|watcher| watcher.exists(path)).transpose()?;
@@ -51,7 +52,7 @@ impl Ledgers {
         });
         match found {
             Ok((data, stat)) => match parse(&String::from_utf8_lossy(&data)) {
-                Ok(value) => Ok(Some((value, stat.version))),
+                Ok(value) => Ok(Some((value, stat))),
                 Err(fault) => Err(Error::Malformed { reason: format!("{path} is malformed: {fault}").into() }),
             },
             Err(crate::Error::NoNode { .. }) => Ok(None),
@@ -63,6 +64,24 @@ impl Ledgers {
     pub(super) fn ensure_node(&self, path: &str, text: &str) -> Result<()> {
         match self.retry(|session| session.create_with_parents(path, text.as_bytes(), CreateMode::Persistent)) {
             Ok(_) | Err(crate::Error::NodeExists { .. }) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Makes a ledger's node, and returns `false` if that of another ledger is in the way.
+    pub(super) fn file(&self, draft: &Filed) -> Result<bool> {
+        let (path, text, mut attempts) = (self.ledger_path(draft.id), draft.metadata.to_string(), 0);
+        let outcome = self.retry(|session| {
+            attempts += 1;
+            session.create_with_parents(&path, text.as_bytes(), CreateMode::Persistent)
+        });
+        match outcome {
+            Ok(_) => Ok(true),
+            // After a lost reply it may be this one's own.
+            Err(crate::Error::NodeExists { .. }) if attempts > 1 => {
+                Ok(self.read_node(&path, None, |found| Ok(found == text))?.is_some_and(|(is_same, _)| is_same))
+            }
+            Err(crate::Error::NodeExists { .. }) => Ok(false),
             Err(error) => Err(error.into()),
         }
     }
@@ -89,32 +108,21 @@ impl Ledgers {
     /// The id of every ledger, in order.
     pub fn list(&self) -> Result<Vec<LedgerId>> {
         let mut ids = Vec::new();
-        for folder in self.list_folder(&self.path("metadata"), |name| name.parse::<u32>().ok())? {
+        for folder in
+            self.list_folder(&self.path("metadata"), |name| parse_number(name).filter(|&folder| folder < 1 << 50))?
+        {
             let id = |name: &str| name.strip_prefix('L')?.parse::<u16>().ok().map(u64::from);
             let numbers = self.list_folder(&self.path(&format!("metadata/{folder:06}")), id)?;
-            ids.extend(numbers.into_iter().map(|number| u64::from(folder) * LEDGERS_PER_FOLDER + number));
+            ids.extend(numbers.into_iter().map(|number| folder * LEDGERS_PER_FOLDER + number));
         }
         Ok(ids)
     }
 
-    /// An id is the version of a counter. A lost reply only wastes one.
-    pub(super) fn new_id(&self) -> Result<LedgerId> {
-        let counter = self.path("ids");
-        loop {
-            match self.retry(|session| session.set(&counter, b"", Version::ANY)) {
-                Ok(stat) => {
-                    let exhausted = |_| crate::Error::SequenceExhausted { path: counter }.into();
-                    return u64::try_from(stat.version.0).map_err(exhausted);
-                }
-                Err(crate::Error::NoNode { .. }) => self.ensure_node(&counter, "")?,
-                Err(error) => return Err(error.into()),
-            }
-        }
-    }
-
     pub(super) fn load(&self, id: LedgerId, watcher: Option<&Watcher>) -> Result<Filed> {
         let found = self.read_node(&self.ledger_path(id), watcher, str::parse)?;
-        found.map(|(metadata, version)| Filed { id, metadata, version }).ok_or(Error::NoLedger { ledger: id })
+        found
+            .map(|(metadata, stat)| Filed { id, metadata, version: stat.version })
+            .ok_or(Error::NoLedger { ledger: id })
     }
 
     /// Applies `change` to the latest metadata. It is applied again after a conflict or a lost reply, so it must

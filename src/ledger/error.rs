@@ -46,12 +46,21 @@ pub enum Error {
     /// The ledger was deleted or never made.
     #[error("ledger {ledger} does not exist")]
     NoLedger { ledger: LedgerId },
+    /// Only its log can delete the ledger.
+    #[error("ledger {ledger} is part of log {log}: truncate or delete that instead")]
+    InLog { ledger: LedgerId, log: Box<str> },
+    /// The log was deleted while it was being read. One that has its name now is another log.
+    #[error("log {log} has been deleted")]
+    LogDeleted { log: Box<str> },
     /// The log no longer holds the position.
     #[error("position {position} has been truncated: the log now starts at {first}")]
     Truncated { position: Position, first: Position },
     /// The store is not the one that the bookie had, or it belongs to another bookie or another tree.
     #[error("bookie {name} cannot be served from this store: {reason}")]
     WrongStore { name: Box<str>, reason: Box<str> },
+    /// The tree has gone back in time, as after a restore from a backup. Going on would use ids twice.
+    #[error("the tree is older than its bookies: they know of ledger {ledger}, and its last is {issued}")]
+    StaleTree { ledger: LedgerId, issued: LedgerId },
     /// The bookie failed a request, or did not answer it.
     #[error("{cause}")]
     Bookie { cause: Arc<str> },

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use parking_lot::RwLock;
@@ -43,6 +44,8 @@ pub struct Ledgers {
 struct Shared {
     root: ZnodePath,
     served: RwLock<Served>,
+    /// The highest id that this process has issued, or that a store served here knows of.
+    last_id: AtomicU64,
 }
 
 pub(super) type Served = BTreeMap<BookieId, Arc<dyn Bookie>>;
@@ -50,7 +53,7 @@ pub(super) type Served = BTreeMap<BookieId, Arc<dyn Bookie>>;
 impl Ledgers {
     /// The ledgers under `root`, with no bookie [served](Self::serve) yet. Nothing is sent until it is used.
     pub fn new(session: &Session, root: &str) -> Self {
-        let shared = Arc::new(Shared { root: root.into(), served: RwLock::default() });
+        let shared = Arc::new(Shared { root: root.into(), served: RwLock::default(), last_id: AtomicU64::new(0) });
         Self { session: session.clone(), shared, timeout: Duration::from_secs(10) }
     }
 
@@ -75,9 +78,12 @@ impl Ledgers {
 
     /// Makes a ledger on bookies picked at random, and returns its one writer.
     pub fn create(&self, quorums: Quorums) -> Result<Writer> {
-        let filed = self.draft(quorums)?;
-        self.ensure_node(&self.ledger_path(filed.id), &filed.metadata.to_string())?;
-        Ok(Writer::new(self, filed))
+        loop {
+            let draft = self.draft(quorums)?;
+            if self.file(&draft)? {
+                return Ok(Writer::new(self, draft));
+            }
+        }
     }
 
     /// A ledger's metadata as it is now.
@@ -85,12 +91,21 @@ impl Ledgers {
         Ok(self.load(ledger, None)?.metadata)
     }
 
-    /// Deletes a ledger and fences its writer. It is no error if there is no such ledger.
+    /// Deletes a ledger and fences its writer. It is no error if there is no such ledger. A log's ledgers are
+    /// refused: they go by [`Log::truncate`](super::Log::truncate) or [`Log::delete`](super::Log::delete).
     ///
     /// Bookies drop the entries in the background. One that is away drops them at a later
     /// [`replicate`](Self::replicate).
     pub fn delete(&self, ledger: LedgerId) -> Result<()> {
-        self.remove_node(&self.ledger_path(ledger))?;
+        let path = self.ledger_path(ledger);
+        // Bookies keep the fence for good, so they must not hear of an id that a later ledger will have.
+        if self.read_node(&path, None, |_| Ok(()))?.is_none() {
+            return Ok(());
+        }
+        if let Some(log) = self.log_of(ledger)? {
+            return Err(Error::InLog { ledger, log: log.into() });
+        }
+        self.remove_node(&path)?;
         self.drop_entries(ledger);
         Ok(())
     }
@@ -147,6 +162,10 @@ impl Ledgers {
 
     pub(super) fn served_ids(&self) -> Vec<BookieId> {
         self.served().read().keys().cloned().collect()
+    }
+
+    pub(super) fn last_id(&self) -> &AtomicU64 {
+        &self.shared.last_id
     }
 
     pub(super) fn root(&self) -> &str {

@@ -95,7 +95,7 @@ pub(super) fn parse_segments(text: &str) -> Result<Vec<Segment>> {
 }
 
 /// Numbers stop short of 2^62, so that no sum of a few overflows.
-fn parse_number(word: &str) -> Option<u64> {
+pub(super) fn parse_number(word: &str) -> Option<u64> {
     word.parse().ok().filter(|&number| number < 1 << 62)
 }
 

@@ -2,10 +2,15 @@
 
 use std::time::Duration;
 
+use zookernel::Version;
 use zookernel::ledger::{Error, Log, Quorums, Result};
 use zookernel::sim::{Call, FaultKind};
 
 use crate::support::{contents, payload, payloads, with_bookies};
+
+fn node_of(ledger: u64) -> String {
+    format!("/ledgers/metadata/000000/L{ledger:04}")
+}
 
 fn read(log: &Log, first: u64) -> Result<Vec<Vec<u8>>> {
     contents(log.read(first).map(|record| Ok(record?.entry)))
@@ -90,7 +95,7 @@ fn truncation_drops_whole_ledgers_and_never_the_last() {
         assert_eq!(read(&log, 4)?, payloads(4..8));
         assert!(cluster.taps().iter().all(|tap| tap.holds(segments[1].ledger).is_empty()));
 
-        cluster.ledgers.delete(segments[2].ledger)?;
+        cluster.ledgers.session().delete(&node_of(segments[2].ledger), Version::ANY)?;
         assert_eq!(read(&log, 4), Err(Error::NoLedger { ledger: segments[2].ledger }));
         assert_eq!((log.truncate(u64::MAX)?, cluster.ledgers.list()?), (6, vec![writer.ledger()]));
         assert_eq!(writer.append(b"undisturbed")?, 8);
@@ -120,7 +125,7 @@ fn a_follower_waits_for_the_first_writer_and_outlasts_them_all() {
 
 #[test]
 fn each_step_takes_effect_once_whichever_reply_is_lost() {
-    for nth in 1..=15 {
+    for nth in 1..=14 {
         with_bookies(3, |cluster| {
             let ledgers = cluster.ledgers.clone();
             cluster.sim.on(Call::write().nth(nth), "writer", FaultKind::LostReply);
@@ -154,6 +159,68 @@ fn three_bookies_with_the_default_quorums_ride_out_the_loss_of_any_one() {
             writer.send(&payload(2))?;
             log.take_over(Quorums::default())?.append(&payload(3))?;
             assert_eq!((read(&log, 0)?, cluster.ledgers.replicate()?.failed), (payloads(0..4), vec![]));
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn only_its_log_can_delete_a_ledger() {
+    with_bookies(3, |cluster| {
+        let log = cluster.ledgers.log("orders")?;
+        let mut writer = log.take_over(Quorums::default())?;
+        writer.roll()?;
+        for ledger in cluster.ledgers.list()? {
+            assert_eq!(cluster.ledgers.delete(ledger), Err(Error::InLog { ledger, log: "orders".into() }));
+        }
+        assert_eq!(writer.append(b"undisturbed")?, 0);
+
+        cluster.ledgers.session().delete(&node_of(writer.ledger()), Version::ANY)?;
+        assert_eq!(log.take_over(Quorums::default()).unwrap_err(), Error::NoLedger { ledger: writer.ledger() });
+        log.delete()?;
+        assert_eq!(log.take_over(Quorums::default())?.append(b"afresh")?, 0);
+        Ok(())
+    });
+}
+
+#[test]
+fn deleting_a_log_fences_its_writer_stops_its_readers_and_leaves_nothing() {
+    with_bookies(3, |cluster| {
+        let log = cluster.ledgers.log("orders")?;
+        log.delete()?;
+        let mut writer = log.take_over(Quorums::default())?;
+        (0..300).try_for_each(|_| writer.roll())?;
+        writer.append(b"old")?;
+        let mut follower = log.follow(0);
+        follower.next().unwrap()?;
+        log.delete()?;
+        assert!(cluster.ledgers.list()?.is_empty() && cluster.ledgers.session().children("/ledgers/logs")?.is_empty());
+        assert!(cluster.taps().iter().all(|tap| tap.holds(writer.ledger()).is_empty()));
+        assert!(matches!(writer.append(b"late"), Err(Error::Fenced { .. })));
+
+        let mut writer = log.take_over(Quorums::default())?;
+        assert_eq!([writer.append(b"new")?, writer.append(b"newer")?], [0, 1]);
+        assert_eq!(follower.next(), Some(Err(Error::LogDeleted { log: "orders".into() })));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_slow_call_on_a_deleted_log_does_not_damage_the_next_of_that_name() {
+    let fill = |log: &Log| (0..2).try_for_each(|at| log.take_over(Quorums::default())?.append(&payload(at)).map(drop));
+    let calls: [fn(&Log) -> Result<()>; 3] =
+        [Log::delete, |log| log.truncate(u64::MAX).map(drop), |log| log.take_over(Quorums::default()).map(drop)];
+    for call in calls {
+        with_bookies(3, |cluster| {
+            let (ledgers, log) = (cluster.ledgers.clone(), cluster.ledgers.log("orders")?);
+            fill(&log)?;
+            cluster.sim.on(Call::multi(), "slow", FaultKind::Delay.lasting(Duration::from_secs(2)));
+            cluster.sim.process("slow").spawn_fallible(move |session| call(&ledgers.on(&session).log("orders")?));
+            let same = log.clone();
+            let rival = cluster.sim.process("rival").after(Duration::from_secs(1));
+            rival.spawn_fallible(move |_| same.delete().and_then(|()| fill(&same)));
+            cluster.sim.run()?;
+            assert_eq!(read(&log, 0)?, payloads(0..2));
             Ok(())
         });
     }

@@ -15,7 +15,7 @@ pub use writer::LogWriter;
 use super::catalog::Filed;
 use super::text::{check_name, parse_segments, write_segments};
 use super::{Error, LedgerId, Ledgers, Quorums, Result, Writer};
-use crate::{CreateMode, Op, Version, Watcher, ZnodePath};
+use crate::{CreateMode, Op, Stat, Version, Watcher, ZnodePath, Zxid};
 
 /// A record's place in its log, counting from 0 with no gaps. Truncation does not change it.
 pub type Position = u64;
@@ -40,10 +40,22 @@ pub struct Segment {
     pub first: Position,
 }
 
-/// A log's list as it was at one version. A log that has never had a writer has no version.
+/// A log's list as it was at one version. A log that has never had a writer has no node.
 struct List {
     segments: Vec<Segment>,
-    version: Option<Version>,
+    stat: Option<Stat>,
+}
+
+impl List {
+    /// Tells a log from one that had its name before.
+    fn birth(&self) -> Option<Zxid> {
+        self.stat.map(|stat| stat.czxid)
+    }
+
+    /// Unlike the version, this does not start again when the log is deleted and made anew.
+    fn last_change(&self) -> Option<Zxid> {
+        self.stat.map(|stat| stat.mzxid)
+    }
 }
 
 impl Ledgers {
@@ -51,6 +63,16 @@ impl Ledgers {
     pub fn log(&self, name: &str) -> Result<Log> {
         check_name(name)?;
         Ok(Log { ledgers: self.clone(), path: self.path(&format!("logs/{name}")) })
+    }
+
+    /// The name of the log that lists `ledger`. A ledger is listed as it is made, so none can come to list it later.
+    pub(super) fn log_of(&self, ledger: LedgerId) -> Result<Option<String>> {
+        for name in self.list_folder(&self.path("logs"), |name| check_name(name).ok().map(|()| name.to_owned()))? {
+            if self.log(&name)?.segments()?.iter().any(|segment| segment.ledger == ledger) {
+                return Ok(Some(name));
+            }
+        }
+        Ok(None)
     }
 }
 
@@ -64,7 +86,7 @@ impl Log {
             let draft = self.ledgers.draft(quorums)?;
             let list = self.list(None)?;
             let first = match self.settle(&list.segments) {
-                Err(Error::NoLedger { .. }) if self.list(None)?.version != list.version => continue,
+                Err(Error::NoLedger { .. }) if self.list(None)?.last_change() != list.last_change() => continue,
                 first => first?,
             };
             if self.extend(list, &draft, first)? {
@@ -96,36 +118,53 @@ impl Log {
     /// Deletes the ledgers that hold nothing at or after `keep`, except for the last, and returns the new
     /// [`first`](Self::first). Anyone may do this, and it does not disturb the writer.
     pub fn truncate(&self, keep: Position) -> Result<Position> {
+        let mut list = self.list(None)?;
+        let birth = list.birth();
         loop {
-            let List { segments, version } = self.list(None)?;
-            let count = segments.iter().skip(1).take(DELETES_PER_MULTI).take_while(|next| next.first <= keep).count();
-            let (doomed, kept) = segments.split_at(count);
-            let Some(version) = version.filter(|_| count > 0) else {
-                return Ok(kept.first().map_or(0, |segment| segment.first));
-            };
-            let paths = Vec::from_iter(doomed.iter().map(|segment| self.ledgers.ledger_path(segment.ledger)));
-            let mut ops = vec![Op::set(&*self.path, write_segments(kept).into_bytes(), version)];
-            ops.extend(paths.iter().map(|path| Op::delete(&**path, Version::ANY)));
-            loop {
-                match self.commit(&ops) {
-                    // Someone has deleted that ledger by hand.
-                    Err(crate::Error::Multi { index, cause, .. }) if matches!(*cause, crate::Error::NoNode { .. }) => {
-                        ops.remove(index);
-                    }
-                    outcome => break outcome?,
-                }
+            let count = list.segments.iter().skip(1).take_while(|next| next.first <= keep).count();
+            // Positions start again in a log that has been made anew, so `keep` does not apply to it.
+            if count == 0 || list.birth() != birth {
+                return Ok(list.segments.first().map_or(0, |segment| segment.first));
             }
-            // After a lost reply, only the list can say whether they went.
-            let left = self.segments()?;
-            for gone in doomed.iter().filter(|segment| !left.contains(segment)) {
-                self.ledgers.drop_entries(gone.ledger);
-            }
+            list = self.remove_oldest(&list, count)?;
         }
     }
 
+    /// Deletes the log with all its ledgers, and fences its writer. It is no error if there is no such log.
+    ///
+    /// Those who are reading it get [`Error::LogDeleted`]. A later take-over starts a new log at position 0. If this
+    /// fails, the log may be left truncated.
+    pub fn delete(&self) -> Result<()> {
+        let mut list = self.list(None)?;
+        let birth = list.birth();
+        while birth.is_some() && list.birth() == birth {
+            list = self.remove_oldest(&list, list.segments.len())?;
+        }
+        Ok(())
+    }
+
+    /// Tries to delete up to `count` ledgers, and the list too if that leaves none. Returns the list as it is then.
+    fn remove_oldest(&self, list: &List, count: usize) -> Result<List> {
+        let (doomed, kept) = list.segments.split_at(count.min(DELETES_PER_MULTI));
+        let version = list.stat.expect("a log with ledgers has a node").version;
+        let paths = Vec::from_iter(doomed.iter().map(|segment| self.ledgers.ledger_path(segment.ledger)));
+        let mut ops = vec![match kept {
+            [] => Op::delete(&*self.path, version),
+            kept => Op::set(&*self.path, write_segments(kept).into_bytes(), version),
+        }];
+        ops.extend(paths.iter().map(|path| Op::delete(&**path, Version::ANY)));
+        self.commit(list, ops)?;
+        // After a lost reply, only the list can say whether they went.
+        let left = self.list(None)?;
+        for gone in doomed.iter().filter(|segment| !left.segments.contains(segment)) {
+            self.ledgers.drop_entries(gone.ledger);
+        }
+        Ok(left)
+    }
+
     fn list(&self, watcher: Option<&Watcher>) -> Result<List> {
-        let (segments, version) = self.ledgers.read_node(&self.path, watcher, parse_segments)?.unzip();
-        Ok(List { segments: segments.unwrap_or_default(), version })
+        let (segments, stat) = self.ledgers.read_node(&self.path, watcher, parse_segments)?.unzip();
+        Ok(List { segments: segments.unwrap_or_default(), stat })
     }
 
     /// Closes the ledgers that a former writer may have left open, and returns the position after them.
@@ -139,16 +178,19 @@ impl Log {
     fn extend(&self, mut list: List, draft: &Filed, first: Position) -> Result<bool> {
         let (last, own) = (list.segments.last().copied(), Segment { ledger: draft.id, first });
         let (path, metadata) = (self.ledgers.ledger_path(draft.id), draft.metadata.to_string());
+        let last_path = last.map(|last| self.ledgers.ledger_path(last.ledger));
         while list.segments.last() == last.as_ref() {
             list.segments.push(own);
             let text = write_segments(&list.segments).into_bytes();
-            let listing = match list.version {
-                Some(version) => Op::set(&*self.path, text, version),
+            let listing = match list.stat {
+                Some(stat) => Op::set(&*self.path, text, stat.version),
                 None => Op::create(&*self.path, text, CreateMode::Persistent),
             };
-            let ops = [listing, Op::create(&*path, metadata.as_bytes(), CreateMode::Persistent)];
-            if let Err(error) = self.commit(&ops) {
-                let crate::Error::NoParent { path } = error.cause() else { return Err(error.into()) };
+            let mut ops = vec![listing, Op::create(&*path, metadata.as_bytes(), CreateMode::Persistent)];
+            ops.extend(last_path.as_deref().map(|path| Op::check(path, Version::ANY)));
+            if let Err(error) = self.commit(&list, ops) {
+                let Error::Session(refusal) = &error else { return Err(error) };
+                let crate::Error::NoParent { path } = refusal.cause() else { return Err(error) };
                 self.ledgers.ensure_node(path.parent().unwrap_or("/"), "")?;
             }
             list = self.list(None)?;
@@ -156,17 +198,28 @@ impl Log {
         Ok(list.segments.contains(&own))
     }
 
-    /// Sends a multi that starts by changing the list. A conflict there is no error: the caller reads the list again,
+    /// Sends a multi that starts by changing `list`. A conflict there is no error: the caller reads the list again,
     /// as it must after a lost reply.
-    fn commit(&self, ops: &[Op<'_>]) -> crate::Result<()> {
+    ///
+    /// The multi must also name one of the list's ledgers, since a log made anew can reach the same version.
+    fn commit(&self, list: &List, mut ops: Vec<Op<'_>>) -> Result<()> {
         use crate::Error::{BadVersion, Multi, NoNode, NodeExists};
-        match self.ledgers.retry(|session| session.multi(ops)) {
-            Err(Multi { index: 0, cause, .. })
-                if matches!(*cause, BadVersion { .. } | NodeExists { .. } | NoNode { .. }) =>
-            {
-                Ok(())
+        loop {
+            match self.ledgers.retry(|session| session.multi(&ops)) {
+                Err(Multi { index: 0, cause, .. })
+                    if matches!(*cause, BadVersion { .. } | NodeExists { .. } | NoNode { .. }) =>
+                {
+                    return Ok(());
+                }
+                Err(Multi { index, cause, .. }) if matches!(*cause, NoNode { .. }) => {
+                    if self.list(None)?.last_change() != list.last_change() {
+                        return Ok(());
+                    }
+                    // Someone has deleted that ledger's node by hand.
+                    ops.remove(index);
+                }
+                outcome => return Ok(outcome.map(drop)?),
             }
-            outcome => outcome.map(drop),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Log, Position, Segment};
+use crate::Zxid;
 use crate::ledger::error::unless_timed_out;
 use crate::ledger::{Entries, Entry, Error, Ledgers, Reader, Result};
 
@@ -22,6 +23,8 @@ pub struct Records {
     log: Log,
     position: Position,
     is_following: bool,
+    /// That of the log, once it has been seen to exist.
+    birth: Option<Zxid>,
     current: Option<Current>,
     is_over: bool,
 }
@@ -34,7 +37,7 @@ struct Current {
 
 impl Records {
     pub(super) fn new(log: Log, position: Position, is_following: bool) -> Self {
-        Self { log, position, is_following, current: None, is_over: false }
+        Self { log, position, is_following, birth: None, current: None, is_over: false }
     }
 
     /// The position of the next record.
@@ -77,7 +80,12 @@ impl Records {
         let position = self.position;
         loop {
             let watcher = self.is_following.then(|| log.ledgers.session().watcher());
-            let segments = log.list(watcher.as_ref())?.segments;
+            let list = log.list(watcher.as_ref())?;
+            self.birth = self.birth.or(list.birth());
+            if self.birth != list.birth() {
+                return Err(Error::LogDeleted { log: log.path.name().into() });
+            }
+            let segments = list.segments;
             let (before, after) = segments.split_at(segments.partition_point(|segment| segment.first <= position));
             match (before.last(), after.first(), watcher) {
                 (None, Some(oldest), _) => return Err(Error::Truncated { position, first: oldest.first }),
