@@ -2,8 +2,8 @@
 //!
 //! **Layout.** Auditors stand in an [`Election`] at `<root>/auditor`, and only the leader works.
 //!
-//! **Guarantee.** A bookie is taken for lost once it has been missing at both ends of a grace period. The election
-//! only saves work: a spare takes its place by compare-and-set, so two auditors at once do no harm.
+//! **Guarantee.** A bookie is taken for lost once it has been missing or failing at both ends of a grace period. The
+//! election only saves work: a spare takes its place by compare-and-set, so two auditors at once do no harm.
 //!
 //! **Connection loss.** After its session expires an auditor stands again in a successor.
 
@@ -45,9 +45,13 @@ impl Ledgers {
 }
 
 impl Auditor {
-    /// Waits up to `timeout` for the outcome of a pass that found something to repair, or that failed. Only the latest
-    /// is kept.
-    pub fn next_report(&self, timeout: Duration) -> Result<Option<Repairs>> {
+    /// Waits for the outcome of a pass that found something to repair, or that failed. Only the latest is kept.
+    pub fn next_report(&self) -> Result<Repairs> {
+        self.reports.recv(&self.session)?
+    }
+
+    /// As [`next_report`](Self::next_report), but `None` after `timeout`.
+    pub fn next_report_timeout(&self, timeout: Duration) -> Result<Option<Repairs>> {
         self.reports.recv_timeout(&self.session, timeout)?.transpose()
     }
 }
@@ -88,7 +92,8 @@ impl Duty {
         while term.status() != GrantStatus::Lost {
             let watcher = session.watcher();
             ledgers.retry(|_| watcher.watch_persistent(&ledgers.path("available")))?;
-            let present = ledgers.announced()?;
+            let ailing = ledgers.ailing()?;
+            let present = ledgers.present(&ailing)?;
             session.rest(self.grace)?;
             let repairs = ledgers.replicate_except(&present)?;
             let is_done = repairs.failed.is_empty();
@@ -96,7 +101,12 @@ impl Duty {
                 self.report(Ok(repairs));
             }
             if is_done {
-                watcher.recv_timeout(self.grace.saturating_mul(QUIET_PERIODS))?;
+                // A bookie that hangs or fails stays announced, so the watch alone would miss it.
+                for _ in 0..QUIET_PERIODS {
+                    if watcher.recv_timeout(self.grace)?.is_some() || ledgers.ailing()? != ailing {
+                        break;
+                    }
+                }
             }
         }
         Ok(())

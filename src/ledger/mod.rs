@@ -37,6 +37,7 @@ mod catalog;
 mod entry;
 mod error;
 mod fetch;
+mod health;
 mod ids;
 mod ledgers;
 mod log;

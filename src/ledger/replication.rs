@@ -18,41 +18,42 @@ pub struct Repairs {
 }
 
 impl Ledgers {
-    /// Copies the entries of every bookie that is not announced now to a spare, and puts the spare in its place. An
-    /// open ledger that still writes to such a bookie is recovered first, which fences its writer. It also has the
-    /// bookies drop what is left of deleted ledgers.
+    /// Copies the entries of every lost bookie to a spare, and puts the spare in its place. A bookie is lost if it is
+    /// not announced now, or fails or ignores a probe twice. An open ledger that still writes to one is recovered
+    /// first, which fences its writer. It also has the bookies drop what is left of deleted ledgers.
     ///
     /// An [`Auditor`](super::Auditor) does this by itself, after giving bookies and writers time to recover.
     pub fn replicate(&self) -> Result<Repairs> {
-        self.replicate_except(&self.announced()?)
+        self.replicate_except(&self.present(&self.ailing()?)?)
     }
 
-    /// Takes every bookie but the `present` ones and those announced meanwhile for lost.
+    /// Takes every bookie but the `present` ones and those that have come back for lost.
     pub(super) fn replicate_except(&self, present: &[BookieId]) -> Result<Repairs> {
-        let mut repairs = Repairs::default();
+        self.check_tree()?;
+        let (ailing, mut repairs) = (self.ailing()?, Repairs::default());
         for ledger in self.list()? {
-            match self.repair(ledger, present) {
+            match self.repair(ledger, present, &ailing) {
                 Ok(false) | Err(Error::NoLedger { .. }) => {}
                 Ok(true) => repairs.repaired.push(ledger),
                 Err(error @ Error::Session(_)) => return Err(error),
                 Err(error) => repairs.failed.push((ledger, error)),
             }
         }
-        self.sweep()?;
+        self.sweep(&ailing)?;
         Ok(repairs)
     }
 
     /// Returns whether it needed repair.
-    fn repair(&self, ledger: LedgerId, present: &[BookieId]) -> Result<bool> {
+    fn repair(&self, ledger: LedgerId, present: &[BookieId], ailing: &[BookieId]) -> Result<bool> {
         let mut filed = self.load(ledger, None)?;
         let (mut was_needed, mut failure, mut fragment) = (false, None, 0);
         while fragment < filed.metadata.fragments.len() {
             for place in 0..filed.metadata.quorums.ensemble() {
                 let bookie = &filed.metadata.fragments[fragment].ensemble[place];
-                if !present.contains(bookie) && !self.announced()?.contains(bookie) {
+                if !present.contains(bookie) && !self.present(ailing)?.contains(bookie) {
                     was_needed = true;
                     // The other fragments are worth saving even if this one cannot be.
-                    failure = self.refill(&mut filed, fragment, place).err().or(failure);
+                    failure = self.refill(&mut filed, fragment, place, ailing).err().or(failure);
                 }
             }
             fragment += 1;
@@ -60,10 +61,10 @@ impl Ledgers {
         failure.map_or(Ok(was_needed), Err)
     }
 
-    fn refill(&self, filed: &mut Filed, fragment: usize, place: usize) -> Result<()> {
+    fn refill(&self, filed: &mut Filed, fragment: usize, place: usize, ailing: &[BookieId]) -> Result<()> {
         let lost = filed.metadata.fragments[fragment].ensemble[place].clone();
         let mut cause = format!("bookie {} is lost", lost.name).into();
-        for spare in self.spares(&filed.metadata.fragments[fragment].ensemble)? {
+        for spare in self.spares(&[&filed.metadata.fragments[fragment].ensemble, ailing].concat())? {
             if filed.metadata.entries_of(fragment).is_none() {
                 // The writer may have moved on while earlier fragments were being copied.
                 *filed = self.load(filed.id, None)?;
@@ -120,9 +121,9 @@ impl Ledgers {
     }
 
     /// A ledger's znode is made before its first entry, so a bookie's list must be taken before the tree's.
-    fn sweep(&self) -> Result<()> {
+    fn sweep(&self, ailing: &[BookieId]) -> Result<()> {
         let mut held = Vec::new();
-        for bookie in self.served_ids() {
+        for bookie in self.served_ids().into_iter().filter(|bookie| !ailing.contains(bookie)) {
             if let Some(Answer::Ledgers(ledgers)) = Round::call(self, &bookie, &Request::List)? {
                 held.extend(ledgers);
             }

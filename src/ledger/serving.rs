@@ -4,7 +4,9 @@
 //! and a number drawn for the store. The tree keeps the name's cookie too, and the two must agree at every start.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
 
 use super::bookie::{Answer, Reply, Request};
 use super::round::blame;
@@ -13,13 +15,20 @@ use super::{Bookie, BookieId, Error, Ledgers, Result};
 use crate::Channel;
 use crate::recipes::KeptNode;
 
-/// A bookie in service, from [`Ledgers::serve`]. Dropping this withdraws it.
+/// A bookie in service, from [`Ledgers::serve`]. Dropping this withdraws it, and so does the
+/// [failure](Self::failure) of its store.
 #[must_use = "dropping this withdraws the bookie"]
 pub struct Serving {
     ledgers: Ledgers,
     id: BookieId,
     bookie: Arc<dyn Bookie>,
-    _announcement: KeptNode,
+    post: Arc<Post>,
+}
+
+/// What the bookie's report of a failure acts on.
+struct Post {
+    announcement: Mutex<Option<KeptNode>>,
+    failure: OnceLock<Error>,
 }
 
 impl Ledgers {
@@ -27,7 +36,8 @@ impl Ledgers {
     /// expires.
     ///
     /// It fails with [`Error::WrongStore`] if the name has had another store, since an empty disk that passed for the
-    /// old one would deny entries that were acknowledged. It also fails if the store has served another name or tree.
+    /// old one would deny entries that were acknowledged. It also fails if the store has served another name or tree,
+    /// and with [`Error::StaleTree`] if it knows of ledgers that the tree has forgotten. A refused store is unchanged.
     pub fn serve(&self, name: &str, bookie: impl Bookie) -> Result<Serving> {
         check_name(name)?;
         let bookie: Arc<dyn Bookie> = Arc::new(bookie);
@@ -41,7 +51,20 @@ impl Ledgers {
             }
         };
         let _former = self.served().write().insert(id.clone(), bookie.clone());
-        Ok(Serving { ledgers: self.clone(), id, bookie, _announcement: announcement })
+        let post = Arc::new(Post { announcement: Mutex::new(Some(announcement)), failure: OnceLock::new() });
+        bookie.submit(Request::AwaitFailure, self.withdrawal(id.clone(), &post));
+        Ok(Serving { ledgers: self.clone(), id, bookie, post })
+    }
+
+    fn withdrawal(&self, id: BookieId, post: &Arc<Post>) -> Reply {
+        let (session, post) = (self.session().weak(), Arc::downgrade(post));
+        Reply::new(move |answer| {
+            if let (Answer::Failed(_), Some(post)) = (&answer, post.upgrade()) {
+                post.failure.get_or_init(|| Error::Bookie { cause: blame(&id, Some(&answer)) });
+                // A reply must not block. If there is no task to be had, re-replication still finds the bookie failing.
+                drop(session.spawn("withdrawal", move |_| post.withdraw()));
+            }
+        })
     }
 
     /// Gives up on the store that `name` has had, so that a new one can be served under that name. The new one is
@@ -52,26 +75,44 @@ impl Ledgers {
     }
 
     fn identify(&self, name: &str, bookie: &dyn Bookie) -> Result<BookieId> {
+        const TAKEN: &str = "the bookie had another. If that one is lost for good, retire the name first";
         let refuse = |reason: &str| Err(Error::WrongStore { name: name.into(), reason: reason.into() });
         let instance = self.agree_on("instance", &format!("{:016x}", self.session().random()))?;
-        let fresh = BookieId { store: self.session().random(), name: name.into() };
-        let cookie = self.enrol(&fresh, bookie, format!("{instance} {fresh}"))?;
+        let (fresh, below) =
+            (BookieId { store: self.session().random(), name: name.into() }, format!("cookies/{name}"));
+        let failure = |answer: Option<Answer>| Err(Error::Bookie { cause: blame(&fresh, answer.as_ref()) });
+        let (cookie, last_ledger) = match self.ask_unserved(bookie, Request::Identify)? {
+            Some(Answer::Identity { cookie, last_ledger }) => (cookie, last_ledger),
+            other => return failure(other),
+        };
+        let cookie = match cookie {
+            Some(cookie) => cookie,
+            // A cookie is for life, so an empty store gets none for a name that it cannot have.
+            None if self.read_node(&self.path(&below), None, |_| Ok(()))?.is_some() => return refuse(TAKEN),
+            None => {
+                self.check_tree()?;
+                match self.ask_unserved(bookie, Request::Enrol { cookie: format!("{instance} {fresh}") })? {
+                    Some(Answer::Cookie(cookie)) => cookie,
+                    other => return failure(other),
+                }
+            }
+        };
         let own = cookie.strip_prefix(&instance).and_then(|rest| parse_bookie(rest.strip_prefix(' ')?));
         match own {
             None => refuse("it belongs to another tree, or to one whose znodes have been lost"),
             Some(id) if id.name != name => refuse(&format!("it belongs to bookie {}", id.name)),
-            Some(id) if self.agree_on(&format!("cookies/{name}"), &cookie)? == cookie => Ok(id),
-            Some(_) => refuse("the bookie had another. If that one is lost for good, retire the name first"),
+            Some(id) => {
+                self.note_id(last_ledger);
+                self.check_tree()?;
+                if self.agree_on(&below, &cookie)? == cookie { Ok(id) } else { refuse(TAKEN) }
+            }
         }
     }
 
-    fn enrol(&self, id: &BookieId, bookie: &dyn Bookie, cookie: String) -> Result<String> {
+    fn ask_unserved(&self, bookie: &dyn Bookie, request: Request) -> Result<Option<Answer>> {
         let answers = Channel::new();
-        bookie.submit(Request::Enrol { cookie }, Reply::to(&answers, Default::default()));
-        match answers.recv_timeout(self.session(), self.timeout())?.map(|(_, answer)| answer) {
-            Some(Answer::Cookie(cookie)) => Ok(cookie),
-            other => Err(Error::Bookie { cause: blame(id, other.as_ref()) }),
-        }
+        bookie.submit(request, Reply::to(&answers, Default::default()));
+        Ok(answers.recv_timeout(self.session(), self.timeout())?.map(|(_, answer)| answer))
     }
 
     /// The text of a node that is written once, by whoever is first.
@@ -91,6 +132,18 @@ impl Serving {
     pub fn id(&self) -> &BookieId {
         &self.id
     }
+
+    /// Why the bookie has been withdrawn, if its store has failed for good.
+    pub fn failure(&self) -> Option<Error> {
+        self.post.failure.get().cloned()
+    }
+}
+
+impl Post {
+    fn withdraw(&self) {
+        // Dropping it blocks, so not under the lock.
+        let _announcement = self.announcement.lock().take();
+    }
 }
 
 impl Drop for Serving {
@@ -99,6 +152,8 @@ impl Drop for Serving {
         if served.get(&self.id).is_some_and(|bookie| Arc::ptr_eq(bookie, &self.bookie)) {
             served.remove(&self.id);
         }
+        drop(served);
+        self.post.withdraw();
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod bookies;
 mod disk;
+mod ids;
 mod known_bugs;
 mod ledgers;
 mod logs;

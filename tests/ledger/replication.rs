@@ -7,7 +7,7 @@ use zookernel::ledger::bookie::Request;
 use zookernel::ledger::{Error, Ledgers, MemoryBookie, Repairs, Result, State};
 use zookernel::sim::FaultKind;
 
-use crate::support::{Fate, contents, payloads, quorums, with_bookies};
+use crate::support::{Fate, TIMEOUT, Tap, contents, payloads, quorums, with_bookies};
 
 const GRACE: Duration = Duration::from_secs(30);
 
@@ -83,12 +83,12 @@ fn an_auditor_gives_a_bookie_time_to_return_and_a_writer_time_to_move_on() {
         cluster.withdraw(&lost);
         cluster.sleep(GRACE * 9 / 10);
         cluster.restore(&lost);
-        assert_eq!(auditor.next_report(GRACE * 3)?, None);
+        assert_eq!(auditor.next_report_timeout(GRACE * 3)?, None);
 
         cluster.withdraw(&lost);
         cluster.sleep(GRACE / 2);
         writer.append(b"1")?;
-        assert_eq!(auditor.next_report(GRACE)?.map(|repairs| repairs.repaired), Some(vec![writer.id()]));
+        assert_eq!(auditor.next_report_timeout(GRACE)?.map(|repairs| repairs.repaired), Some(vec![writer.id()]));
         assert_eq!(cluster.ensemble::<2>(writer.id())[0].holds(writer.id()), [0, 1]);
         assert_eq!(writer.append(b"2")?, 2);
         Ok(())
@@ -130,4 +130,47 @@ fn a_bookie_that_missed_a_delete_drops_the_entries_later() {
         assert_eq!(writers.map(|writer| away.holds(writer.id())), [vec![], vec![0]]);
         Ok(())
     });
+}
+
+#[test]
+fn an_empty_store_that_is_refused_can_serve_under_another_name() {
+    with_bookies(1, |cluster| {
+        let empty = MemoryBookie::new();
+        assert!(matches!(cluster.ledgers.serve("b0", empty.clone()), Err(Error::WrongStore { .. })));
+        cluster.ledgers.serve("new", empty).map(drop)
+    });
+}
+
+#[test]
+fn a_bookie_whose_store_fails_is_withdrawn_and_says_why() {
+    with_bookies(0, |cluster| {
+        let tap = Tap::default();
+        let serving = cluster.ledgers.serve("a", tap.clone())?;
+        assert_eq!(serving.failure(), None);
+        tap.break_down();
+        assert_eq!(serving.failure().unwrap().to_string(), "bookie a failed: the disk is on fire");
+        cluster.sleep(Duration::from_secs(1));
+        assert_eq!(cluster.ledgers.bookies()?, []);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_bookie_that_fails_or_hangs_is_lost_although_it_is_announced() {
+    for (fate, is_audited) in [(Fate::Fail, false), (Fate::Hold, false), (Fate::Fail, true), (Fate::Hold, true)] {
+        with_bookies(3, |cluster| {
+            let auditor = is_audited.then(|| cluster.ledgers.audit(GRACE)).transpose()?;
+            let mut writer = cluster.ledgers.create(quorums(2, 2, 2))?;
+            writer.append(b"0")?;
+            let (ledger, [bad, _]) = (writer.id(), cluster.ensemble(writer.id()));
+            cluster.sleep(GRACE * 5 / 2);
+            bad.always(fate);
+            let start = cluster.sim.now();
+            let repairs = auditor.map_or_else(|| cluster.ledgers.replicate(), |auditor| auditor.next_report())?;
+            assert!(repairs.repaired == [ledger] && cluster.sim.now() - start < GRACE * 2 + TIMEOUT * 5);
+            let [spare, _] = cluster.ensemble(ledger);
+            assert!(spare != bad && spare.holds(ledger) == [0]);
+            Ok(())
+        });
+    }
 }

@@ -116,6 +116,7 @@ struct TapState {
     rule: Option<Rule>,
     held: Vec<(Request, Reply)>,
     requests: usize,
+    awaiting_failure: Option<Reply>,
 }
 
 impl Tap {
@@ -132,6 +133,13 @@ impl Tap {
         self.always(Fate::Pass);
         let held = std::mem::take(&mut self.state.lock().held);
         held.into_iter().for_each(|(request, reply)| self.store.submit(request, reply));
+    }
+
+    /// Fails for good, and says so.
+    pub(crate) fn break_down(&self) {
+        self.always(Fate::Fail);
+        let reply = self.state.lock().awaiting_failure.take();
+        reply.unwrap().send(Answer::Failed("the disk is on fire".into()));
     }
 
     pub(crate) fn requests(&self) -> usize {
@@ -155,6 +163,10 @@ impl PartialEq for Tap {
 impl Bookie for Tap {
     fn submit(&self, request: Request, reply: Reply) {
         let mut state = self.state.lock();
+        if request == Request::AwaitFailure {
+            state.awaiting_failure = Some(reply);
+            return;
+        }
         state.requests += 1;
         match state.rule.as_ref().map_or(Fate::Pass, |rule| rule(&request)) {
             Fate::Pass => self.store.submit(request, reply),

@@ -71,7 +71,7 @@ pub(super) fn audit(run: &Run, ledgers: &Ledgers) -> Result<()> {
         ledgers.session().sleep(run.some_time());
         ledgers.replicate().map(Some)
     } else {
-        ledgers.audit(TIMEOUT / 2)?.next_report(TIMEOUT * 2)
+        ledgers.audit(TIMEOUT / 2)?.next_report_timeout(TIMEOUT * 2)
     };
     let repairs = survive(run, outcome)?.flatten();
     run.history.claims().repairs.observe(repairs.is_some_and(|repairs| !repairs.repaired.is_empty()));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -103,7 +104,7 @@ impl Hosts {
     fn live(&self, index: usize, ledgers: &Ledgers) -> Result<()> {
         let disk = self.0.disks.lock()[index].clone();
         while let Ok(Some(_)) = disk.mail.try_recv() {}
-        let wire = Arc::new(Wire { hosts: self.clone(), disk: disk.clone() });
+        let wire = Arc::new(Wire { hosts: self.clone(), disk: disk.clone(), is_listening: AtomicBool::new(false) });
         let serving = match ledgers.serve(NAMES[index], wire.clone()) {
             Err(Error::WrongStore { .. }) if disk.number != index => {
                 ledgers.retire(NAMES[index])?;
@@ -113,6 +114,7 @@ impl Hosts {
         };
         self.0.history.serving(disk.number, serving.id());
         self.0.disks.lock()[index].id = Some(serving.id().clone());
+        wire.is_listening.store(true, Ordering::Relaxed);
         wire.pump(ledgers.session())
     }
 }
@@ -133,13 +135,17 @@ impl Weather {
 struct Wire {
     hosts: Hosts,
     disk: Disk,
+    is_listening: AtomicBool,
 }
 
 impl Bookie for Wire {
     fn submit(&self, mut request: Request, reply: Reply) {
         match &mut request {
             // The host is not listening yet.
-            Request::Enrol { .. } => return self.disk.store.submit(request, reply),
+            Request::Identify if !self.is_listening.load(Ordering::Relaxed) => {
+                return self.disk.store.submit(request, reply);
+            }
+            Request::Enrol { .. } | Request::AwaitFailure => return self.disk.store.submit(request, reply),
             Request::Read { is_fencing, .. } => *is_fencing &= self.hosts.0.reads == Reads::Fence,
             _ => {}
         }
