@@ -2,8 +2,9 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::{Entry, EntryId, LedgerId, Position, Quorums};
+use super::{Entry, EntryId, LedgerId, Ledgers, Position, Quorums};
 
 /// A result whose error is, by default, the ledgers' [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -86,7 +87,15 @@ impl Error {
     }
 }
 
-/// Turns the deadline of a view into `None`.
-pub(super) fn unless_timed_out<T>(outcome: Result<Option<T>>) -> Result<Option<T>> {
-    outcome.or_else(|error| if error.is_timed_out() { Ok(None) } else { Err(error) })
+/// Runs `call` through a view that ends after `timeout`, and turns that into `None`. The deadline of the view that
+/// `ledgers` has is still an error, so that a loop around this ends.
+pub(super) fn within<T>(
+    ledgers: &Ledgers,
+    timeout: Duration,
+    call: impl FnOnce(&Ledgers) -> Result<Option<T>>,
+) -> Result<Option<T>> {
+    match call(&ledgers.on(&ledgers.session().with_timeout(timeout))) {
+        Err(error) if error.is_timed_out() => Ok(ledgers.session().rest(Duration::ZERO).map(|()| None)?),
+        outcome => outcome,
+    }
 }

@@ -123,14 +123,7 @@ impl Recovery<'_> {
         }
     }
 
-    fn weigh(
-        &self,
-        evidence: &mut Evidence,
-        id: EntryId,
-        place: usize,
-        copy: Option<Arc<[u8]>>,
-        round: &mut Round<'_>,
-    ) {
+    fn weigh(&self, evidence: &mut Evidence, id: EntryId, place: usize, copy: Option<Arc<[u8]>>, round: &mut Round) {
         match copy.map(|copy| Entry::verify(self.ledger, id, copy)) {
             None => evidence.denied_by |= 1 << place,
             // The bookie did store something, so this is no denial.
@@ -139,7 +132,7 @@ impl Recovery<'_> {
         }
     }
 
-    fn undecided(&self, round: &Round<'_>) -> Error {
+    fn undecided(&self, round: &Round) -> Error {
         Error::EndUnknown { ledger: self.ledger, cause: round.cause() }
     }
 }

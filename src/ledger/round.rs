@@ -8,24 +8,40 @@ use super::quorums::{Places, has};
 use super::{BookieId, Ledgers, Result};
 use crate::Channel;
 
-pub(super) struct Round<'a> {
-    ledgers: &'a Ledgers,
-    ensemble: &'a [BookieId],
+#[derive(Debug)]
+pub(super) struct Round {
+    ledgers: Ledgers,
+    ensemble: Vec<BookieId>,
     answers: Channel<(Ticket, Answer)>,
     awaited: Places,
     deadline: Duration,
     failure: Option<Arc<str>>,
 }
 
-impl<'a> Round<'a> {
-    pub(super) fn new(ledgers: &'a Ledgers, ensemble: &'a [BookieId]) -> Self {
+/// Work that a timeout has cut short, for the next call to carry on. If each call began again, calls shorter than a
+/// bookie's answer would never get anywhere. A clone is empty, since an answer comes only once.
+#[derive(Debug)]
+pub(super) struct Paused<T>(pub(super) Option<T>);
+
+impl Round {
+    pub(super) fn new(ledgers: &Ledgers, ensemble: &[BookieId]) -> Self {
+        let (ledgers, ensemble) = (ledgers.clone(), ensemble.to_vec());
         Self { ledgers, ensemble, answers: Channel::new(), awaited: 0, deadline: Duration::ZERO, failure: None }
     }
 
-    pub(super) fn ask_all(ledgers: &'a Ledgers, ensemble: &'a [BookieId], request: &Request) -> Self {
+    pub(super) fn ask_all(ledgers: &Ledgers, ensemble: &[BookieId], request: &Request) -> Self {
         let mut round = Self::new(ledgers, ensemble);
         (0..ensemble.len()).for_each(|place| round.ask(place, request.clone()));
         round
+    }
+
+    pub(super) fn ensemble(&self) -> &[BookieId] {
+        &self.ensemble
+    }
+
+    /// From now on it waits as `view` does.
+    pub(super) fn wait_as(&mut self, view: &Ledgers) {
+        self.ledgers = view.clone();
     }
 
     /// Asks one bookie, and waits for its answer.
@@ -45,19 +61,21 @@ impl<'a> Round<'a> {
 
     /// The next answer and the place that gave it, or `None` once all have answered or timed out.
     pub(super) fn next(&mut self) -> Result<Option<(usize, Answer)>> {
-        self.next_within(Duration::MAX)
+        self.next_before(Duration::MAX)
     }
 
-    /// As [`next`](Self::next), but also `None` after `limit`.
-    pub(super) fn next_within(&mut self, limit: Duration) -> Result<Option<(usize, Answer)>> {
+    /// As [`next`](Self::next), but also `None` once the time is `limit`.
+    pub(super) fn next_before(&mut self, limit: Duration) -> Result<Option<(usize, Answer)>> {
         if self.awaited == 0 {
             return Ok(None);
         }
         let session = self.ledgers.session();
-        let left = self.deadline.saturating_sub(session.now());
-        let Some((Ticket { place, .. }, answer)) = self.answers.recv_timeout(session, left.min(limit))? else {
-            return Ok(None);
+        let heard = match self.deadline.min(limit).saturating_sub(session.now()) {
+            // A view whose own time is up too would make an error of this.
+            Duration::ZERO => self.answers.try_recv()?,
+            left => self.answers.recv_timeout(session, left)?,
         };
+        let Some((Ticket { place, .. }, answer)) = heard else { return Ok(None) };
         self.awaited &= !(1 << place);
         if matches!(answer, Answer::Failed(_)) {
             self.failure = Some(blame(&self.ensemble[place], Some(&answer)));
@@ -79,6 +97,18 @@ impl<'a> Round<'a> {
         let silent = (0..self.ensemble.len()).find(|&place| has(self.awaited, place));
         let cause = self.failure.clone().or_else(|| Some(blame(&self.ensemble[silent?], None)));
         cause.unwrap_or_else(|| "its bookies do not have it".into())
+    }
+}
+
+impl<T> Default for Paused<T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<T> Clone for Paused<T> {
+    fn clone(&self) -> Self {
+        Self(None)
     }
 }
 

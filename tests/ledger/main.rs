@@ -12,3 +12,4 @@ mod outages;
 mod replication;
 mod search;
 mod support;
+mod timeouts;

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::{Log, Position, Segment};
 use crate::Zxid;
-use crate::ledger::error::unless_timed_out;
+use crate::ledger::error::within;
+use crate::ledger::reader::End;
 use crate::ledger::{Entries, Entry, Error, Ledgers, Reader, Result};
 
 /// An entry of a log.
@@ -26,6 +27,7 @@ pub struct Records {
     /// That of the log, once it has been seen to exist.
     birth: Option<Zxid>,
     current: Option<Current>,
+    is_at_end: bool,
     is_over: bool,
 }
 
@@ -37,7 +39,7 @@ struct Current {
 
 impl Records {
     pub(super) fn new(log: Log, position: Position, is_following: bool) -> Self {
-        Self { log, position, is_following, birth: None, current: None, is_over: false }
+        Self { log, position, is_following, birth: None, current: None, is_at_end: false, is_over: false }
     }
 
     /// The position of the next record.
@@ -45,17 +47,24 @@ impl Records {
         self.position
     }
 
-    /// The next record, or `None` if none is confirmed within `timeout` or a [read](Log::read) is at the end. After an
-    /// error it tries the same position again.
+    /// The next record, or `None` at the [end](Self::is_at_end) or if none can be had within `timeout`. The next call
+    /// carries on with a read that is under way, and after an error it tries the same position again.
     pub fn next_timeout(&mut self, timeout: Duration) -> Result<Option<Record>> {
-        let view = self.log.ledgers.on(&self.log.ledgers.session().with_timeout(timeout));
-        unless_timed_out(self.advance(Some(&view)))
+        within(&self.log.ledgers.clone(), timeout, |view| self.advance(Some(view)))
+    }
+
+    /// Whether a [read](Log::read) has found that there is no record left. One that [follows](Log::follow) never does.
+    pub fn is_at_end(&self) -> bool {
+        self.is_at_end
     }
 
     fn advance(&mut self, view: Option<&Ledgers>) -> Result<Option<Record>> {
+        if self.is_at_end {
+            return Ok(None);
+        }
         loop {
             let outcome = match &mut self.current {
-                Some(current) => current.entries.advance(|own| view.unwrap_or(own).clone()),
+                Some(current) => current.entries.advance(view),
                 None => Ok(None),
             };
             let (spent, failure) = match outcome {
@@ -68,6 +77,7 @@ impl Records {
                 Err(error) => return Err(error),
             };
             if !self.move_on(view, spent, failure)? {
+                self.is_at_end = true;
                 return Ok(None);
             }
         }
@@ -106,11 +116,11 @@ impl Records {
     }
 
     fn open(&mut self, view: &Log, segment: Segment, next: Option<&Segment>) -> Result<()> {
-        let mut reader = Reader::new(&self.log.ledgers, view.ledgers.load(segment.ledger, None)?);
+        let reader = Reader::new(&self.log.ledgers, view.ledgers.load(segment.ledger, None)?);
         let end = match next {
-            Some(next) => Some(next.first - segment.first),
-            None if self.is_following => None,
-            None => Some(reader.confirmed()?.entries),
+            Some(next) => End::At(next.first - segment.first),
+            None if self.is_following => End::Close,
+            None => End::Confirmed,
         };
         self.current = Some(Current { segment, entries: reader.between(self.position - segment.first, end) });
         Ok(())
