@@ -4,6 +4,8 @@
 
 mod bookies;
 mod disk;
+#[cfg(feature = "remote")]
+mod ensemble;
 mod ids;
 mod known_bugs;
 mod ledgers;
@@ -13,3 +15,6 @@ mod replication;
 mod search;
 mod support;
 mod timeouts;
+#[cfg(feature = "remote")]
+#[path = "../support/zookeeper.rs"]
+mod zookeeper;
