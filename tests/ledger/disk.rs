@@ -238,3 +238,47 @@ fn what_is_confirmed_outlasts_a_crash_once_any_ledger_has_been_written_to() -> R
     assert_eq!(progress, Answer::Progress { confirmed: writers[0].confirmed(), is_fenced: false });
     Ok(())
 }
+
+#[test]
+fn deleting_ledgers_gives_their_disk_space_back() -> Result<()> {
+    const MIB: usize = 1 << 20;
+    let (dir, ledgers) = (tempfile::tempdir().unwrap(), restore("")?);
+    let bookie = serve(&ledgers, dir.path(), &["a"])?;
+    let mut writers = [ledgers.create(quorums(1, 1, 1))?, ledgers.create(quorums(1, 1, 1))?];
+    // Some are long enough to share a file with those that go.
+    let kept = Vec::from_iter((0..200).map(|number| payload(number).repeat(if number % 3 == 0 { 500 } else { 1 })));
+    for entry in &kept[..100] {
+        writers[0].append(&vec![7; MIB])?;
+        writers[1].append(entry)?;
+    }
+    // The journal has a bound of its own.
+    let size = || {
+        let files = files(dir.path()).into_iter().filter(|file| file.extension().is_none_or(|kind| kind != "jnl"));
+        files.map(|file| fs::metadata(file).map_or(0, |file| file.len() as usize)).sum::<usize>()
+    };
+    ledgers.delete(writers[0].id())?;
+    kept[100..].iter().try_for_each(|entry| writers[1].append(entry).map(drop))?;
+    // This waits for the work in the background.
+    drop(bookie);
+    assert!(size() < MIB, "{} bytes are left", size());
+
+    let _bookie = serve(&ledgers, dir.path(), &["a"])?;
+    assert_eq!(contents(ledgers.open(writers[1].id())?.entries(0)?)?, kept);
+    Ok(())
+}
+
+#[test]
+#[cfg(unix)]
+fn a_bookie_whose_directory_has_gone_withdraws_itself() -> Result<()> {
+    let (dir, ledgers) = (tempfile::tempdir().unwrap(), restore("")?);
+    let serving = serve(&ledgers, dir.path(), &["a"])?.remove(0);
+    let (mut writer, watcher) = (ledgers.create(quorums(1, 1, 1))?, ledgers.session().watcher());
+    watcher.children("/ledgers/available")?;
+    fs::remove_dir_all(dir.path().join("a")).unwrap();
+    // Its open journal takes writes until it needs a new file.
+    assert!((0..100).any(|_| writer.append(&vec![7; 4 << 20]).is_err()));
+    assert!(serving.failure().unwrap().to_string().starts_with("bookie a failed: its disk cannot be written"));
+    watcher.recv()?;
+    assert_eq!(ledgers.bookies()?, []);
+    Ok(())
+}

@@ -1,9 +1,10 @@
 //! A bookie in a directory.
 //!
 //! One thread commits whatever has queued up with one sync, and then answers it. Another serves plain reads, so that
-//! they neither wait for a sync nor hold one up.
+//! they neither wait for a sync nor hold one up. A third frees the space of deleted ledgers.
 
 mod commits;
+mod reclaimer;
 mod run;
 mod store;
 mod worker;
@@ -99,7 +100,7 @@ impl DiskBookie {
         let (reads, queued_reads) = crossbeam_channel::unbounded();
         let mut bookie = Self { dir: dir.into(), shared: shared.clone(), reads: Some(reads), threads: Vec::new() };
 
-        let worker = Worker::new(store.clone(), commits, shared);
+        let worker = Worker::new(store.clone(), commits, shared)?;
         bookie.threads.push(thread::Builder::new().name("bookie writes".into()).spawn(|| worker.run())?);
         let serve_reads = move || queued_reads.iter().for_each(|(chore, reply)| reply.send(store.look_up(&chore)));
         bookie.threads.push(thread::Builder::new().name("bookie reads".into()).spawn(serve_reads)?);

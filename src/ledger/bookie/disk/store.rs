@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::ops::Range;
 use std::path::Path;
+use std::time::Duration;
 
 use fjall::{Database, Guard, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, OwnedWriteBatch, PersistMode};
 use smallvec::SmallVec;
@@ -21,6 +22,8 @@ use crate::ledger::bookie::standings::{Chore, Standing};
 use crate::ledger::bookie::{ANSWER_BYTES, Answer};
 use crate::ledger::{EntryId, Extent, LedgerId};
 
+/// Never has a value.
+const NOTHING: u8 = 0;
 const RUN: u8 = 1;
 const STANDING: u8 = 2;
 const COMMIT: u8 = 3;
@@ -74,7 +77,9 @@ impl Store {
         let database = std::panic::catch_unwind(|| Database::builder(dir.join(FOLDER)).worker_threads(1).open())
             .map_err(|_| Trouble::Damaged("its files do not parse".into()))??;
         // Long values are kept apart from the keys, so that compaction does not copy them again and again.
-        let options = || KeyspaceCreateOptions::default().with_kv_separation(Some(KvSeparationOptions::default()));
+        // Ledgers share those files, so every one that is stale must be rewritten, and not only the oldest.
+        let apart = KvSeparationOptions::default().age_cutoff(1.0);
+        let options = || KeyspaceCreateOptions::default().with_kv_separation(Some(apart));
         let store = Self { keys: database.keyspace("bookie", options)?, database };
         let recent = store.keys.prefix([COMMIT]).map(|slot| Ok(numbers::<1>(&slot.value()?)?[0]));
         let commits = commits.resume(recent.collect::<Outcome<_>>()?, dir)?;
@@ -112,6 +117,39 @@ impl Store {
     /// The runs of a ledger that end at `from` or later.
     pub(super) fn runs(&self, ledger: LedgerId, from: EntryId) -> impl Iterator<Item = Outcome<Run>> {
         self.keys.range(key(RUN, &[ledger, from])..=key(RUN, &[ledger, u64::MAX, u64::MAX])).map(run_of)
+    }
+
+    /// What it takes on disk, apart from the journal.
+    pub(super) fn bytes(&self) -> u64 {
+        self.keys.disk_space()
+    }
+
+    /// Only an estimate is needed, so a run that cannot be read counts for nothing.
+    pub(super) fn bytes_of(&self, run: Run) -> u64 {
+        let key = run_key(run);
+        self.keys.size_of(&key).ok().flatten().map_or(0, |bytes| u64::from(bytes) + key.len() as u64)
+    }
+
+    /// Frees the space of all that has been deleted.
+    pub(super) fn compact(&self) -> Outcome<()> {
+        self.flush()?;
+        // The first pass finds which files of long values are dead, and the second drops or rewrites them.
+        self.keys.major_compact()?;
+        self.keys.major_compact()?;
+        self.flush()
+    }
+
+    /// Writes the memtable out, which is also when fjall lets go of the files that it has replaced.
+    fn flush(&self) -> Outcome<()> {
+        // An empty memtable would be left as it is.
+        self.keys.remove([NOTHING])?;
+        self.keys.rotate_memtable()?;
+        while self.keys.sealed_memtable_count() > 0 {
+            // This fails if the flush has, for which fjall's own wait would wait for ever.
+            self.database.persist(PersistMode::Buffer)?;
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        Ok(())
     }
 
     fn read(&self, ledger: LedgerId, entries: &Range<EntryId>) -> Outcome<Answer> {

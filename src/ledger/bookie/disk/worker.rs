@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Shared;
 use super::commits::Commits;
+use super::reclaimer::Reclaimer;
 use super::run::Run;
 use super::store::{Change, Outcome, Store};
 use crate::ledger::bookie::standings::{Chore, Standing};
@@ -15,10 +16,14 @@ use crate::ledger::{EntryId, LedgerId};
 const RUNS_PER_PURGE: usize = 2_048;
 
 pub(super) struct Worker {
+    /// First, so that it has stopped before `commits` unlocks the directory.
+    reclaimer: Reclaimer,
     store: Store,
     commits: Commits,
     shared: Arc<Shared>,
     purges: Vec<Purge>,
+    /// What the purges under way have removed.
+    purged_bytes: u64,
 }
 
 /// A deleted ledger whose runs before `next` have gone.
@@ -31,8 +36,15 @@ struct Purge {
 type Touched = BTreeMap<LedgerId, Standing>;
 
 impl Worker {
-    pub(super) fn new(store: Store, commits: Commits, shared: Arc<Shared>) -> Self {
-        Self { store, commits, shared, purges: Vec::new() }
+    pub(super) fn new(store: Store, commits: Commits, shared: Arc<Shared>) -> Outcome<Self> {
+        Ok(Self {
+            reclaimer: Reclaimer::start(store.clone())?,
+            store,
+            commits,
+            shared,
+            purges: Vec::new(),
+            purged_bytes: 0,
+        })
     }
 
     pub(super) fn run(mut self) {
@@ -120,6 +132,7 @@ impl Worker {
                 }
             };
             runs.iter().for_each(|&run| change.remove_run(run));
+            self.purged_bytes += runs.iter().map(|&run| self.store.bytes_of(run)).sum::<u64>();
             room -= runs.len();
             if let Some(last) = runs.last().filter(|_| room == 0) {
                 purge.next = last.last;
@@ -129,6 +142,9 @@ impl Worker {
             finished.push(purge.reply);
         }
         self.apply(change)?;
+        if !finished.is_empty() {
+            self.reclaimer.note_deleted(std::mem::take(&mut self.purged_bytes));
+        }
         finished.into_iter().for_each(|reply| reply.send(Answer::Done));
         Ok(())
     }
