@@ -76,7 +76,8 @@ impl Reader {
     }
 
     /// The entries that can be read now: all of a closed ledger, and otherwise those that its bookies know to be
-    /// confirmed. That can trail what the writer has had acknowledged.
+    /// confirmed. That can trail what the writer has had acknowledged, and after a crash of the bookies it does so
+    /// until the ledger is [recovered](Ledgers::recover).
     pub fn confirmed(&mut self) -> Result<Extent> {
         // Answers to an earlier call may be out of date.
         self.poll.0 = None;

@@ -96,6 +96,8 @@ impl Log {
     }
 
     /// The records from `first` to the end, which takes in at least those that are confirmed when it starts.
+    ///
+    /// After a crash the last acknowledged records may show only once someone has [taken over](Self::take_over).
     pub fn read(&self, first: Position) -> Records {
         Records::new(self.clone(), first, false)
     }
