@@ -23,7 +23,7 @@
 
 use std::time::Duration;
 
-use super::parts::{Patience, Receipts, if_present, unless_timed_out};
+use super::parts::{Patience, Receipts, if_present};
 use crate::{CreateMode, Error, EventKind, Op, Result, Session, Version, ZnodePath};
 
 /// A barrier. See the [module](self) for its layout and guarantee.
@@ -60,13 +60,13 @@ impl Barrier {
     /// Whether it is open now.
     #[track_caller]
     pub fn try_wait(&self) -> Result<bool> {
-        Ok(unless_timed_out(self.pass(&Patience::none(&self.session)))?.is_some())
+        Ok(Patience::none(&self.session).attempt(|patience| self.pass(patience))?.is_some())
     }
 
     /// Whether it opens within `timeout`.
     #[track_caller]
     pub fn wait_timeout(&self, timeout: Duration) -> Result<bool> {
-        Ok(unless_timed_out(self.pass(&Patience::limited(&self.session, timeout)))?.is_some())
+        Ok(Patience::limited(&self.session, timeout).attempt(|patience| self.pass(patience))?.is_some())
     }
 
     fn change(&self, op: Op<'_>, patience: &Patience) -> Result<()> {

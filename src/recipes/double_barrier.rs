@@ -30,9 +30,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::parts::naming::{child_of, marked, own_number};
-use super::parts::{
-    Arrival, Patience, arrive, await_departure, if_present, misuse, or_empty, read_all, unexpected, unless_timed_out,
-};
+use super::parts::{Arrival, Patience, arrive, await_departure, if_present, misuse, or_empty, read_all, unexpected};
 use super::{Dialect, Guard};
 use crate::{Children, Error, Op, Result, Session, Stat, Version, ZnodePath, Zxid};
 
@@ -77,13 +75,13 @@ impl DoubleBarrier {
     /// Enters if that fills a round.
     #[track_caller]
     pub fn try_enter(&self) -> Result<Option<Inside>> {
-        unless_timed_out(self.go_in(&Patience::none(&self.session)))
+        Patience::none(&self.session).attempt(|patience| self.go_in(patience))
     }
 
     /// Waits up to `timeout` for a round to fill.
     #[track_caller]
     pub fn enter_timeout(&self, timeout: Duration) -> Result<Option<Inside>> {
-        unless_timed_out(self.go_in(&Patience::limited(&self.session, timeout)))
+        Patience::limited(&self.session, timeout).attempt(|patience| self.go_in(patience))
     }
 
     fn go_in(&self, patience: &Patience) -> Result<Inside> {
@@ -207,13 +205,13 @@ impl Inside {
     /// Leaves, and says whether the rest of the round have. It can be called again to find out later.
     #[track_caller]
     pub fn try_leave(&mut self) -> Result<bool> {
-        Ok(unless_timed_out(self.go_out(&Patience::none(&self.session)))?.is_some())
+        Ok(Patience::none(&self.session).attempt(|patience| self.go_out(patience))?.is_some())
     }
 
     /// Leaves, and says whether the rest of the round do within `timeout`. It can be called again to wait longer.
     #[track_caller]
     pub fn leave_timeout(&mut self, timeout: Duration) -> Result<bool> {
-        Ok(unless_timed_out(self.go_out(&Patience::limited(&self.session, timeout)))?.is_some())
+        Ok(Patience::limited(&self.session, timeout).attempt(|patience| self.go_out(patience))?.is_some())
     }
 
     fn go_out(&mut self, patience: &Patience) -> Result<()> {

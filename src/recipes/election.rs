@@ -29,7 +29,7 @@
 
 use std::time::Duration;
 
-use super::parts::{Line, Patience, Role, unless_timed_out};
+use super::parts::{Line, Patience, Role};
 use super::{Contender, Dialect, Guard, Subscription};
 use crate::{Result, Session};
 
@@ -60,13 +60,14 @@ impl Election {
     /// Becomes the leader if there is no other candidate.
     #[track_caller]
     pub fn try_campaign(&self, id: &[u8]) -> Result<Option<Guard>> {
-        unless_timed_out(self.line.take_turn(Role::Leader, id, &Patience::none(self.line.session())))
+        Patience::none(self.line.session()).attempt(|patience| self.line.take_turn(Role::Leader, id, patience))
     }
 
     /// Stands as `id`, and withdraws if not elected within `timeout`.
     #[track_caller]
     pub fn campaign_timeout(&self, id: &[u8], timeout: Duration) -> Result<Option<Guard>> {
-        unless_timed_out(self.line.take_turn(Role::Leader, id, &Patience::limited(self.line.session(), timeout)))
+        Patience::limited(self.line.session(), timeout)
+            .attempt(|patience| self.line.take_turn(Role::Leader, id, patience))
     }
 
     /// The present leader, if there is any candidate.

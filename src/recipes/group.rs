@@ -25,7 +25,7 @@
 use std::time::Duration;
 
 use super::parts::naming::{check_name, child_of};
-use super::parts::{Patience, or_empty, read_children, unless_cut_off, unless_timed_out};
+use super::parts::{Patience, or_empty, read_children, unless_cut_off};
 use super::{Cache, ChangeKind, KeptNode, Lineage};
 use crate::{Data, Result, Stat, ZnodePath};
 
@@ -72,13 +72,13 @@ impl Group {
     /// Joins as `id` if nobody else has that id.
     #[track_caller]
     pub fn try_join(&self, id: &str, data: &[u8]) -> Result<Option<KeptNode>> {
-        unless_timed_out(self.enrol(id, data, &Patience::none(&self.lineage.latest())))
+        Patience::none(&self.lineage.latest()).attempt(|patience| self.enrol(id, data, patience))
     }
 
     /// Joins as `id`, waiting up to `timeout` for another with that id to go.
     #[track_caller]
     pub fn join_timeout(&self, id: &str, data: &[u8], timeout: Duration) -> Result<Option<KeptNode>> {
-        unless_timed_out(self.enrol(id, data, &Patience::limited(&self.lineage.latest(), timeout)))
+        Patience::limited(&self.lineage.latest(), timeout).attempt(|patience| self.enrol(id, data, patience))
     }
 
     /// The members, sorted by id.
@@ -132,7 +132,7 @@ impl GroupWatch {
     /// Waits up to `timeout` for the next change.
     #[track_caller]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<GroupEvent>> {
-        unless_timed_out(self.next(&Patience::limited(&self.cache.session_view(), timeout)))
+        Patience::limited(&self.cache.session_view(), timeout).attempt(|patience| self.next(patience))
     }
 
     /// The members as last seen, sorted by id. They may be some changes ahead of those received.

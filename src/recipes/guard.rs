@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::parts::{baton_path, unless_timed_out};
+use super::parts::{Patience, baton_path};
 use crate::{CreateMode, Created, Data, Error, EventKind, Op, Result, Session, Stat, Version, ZnodePath};
 
 /// A grant, held until this is released or dropped or its session ends.
@@ -131,7 +131,7 @@ impl Guard {
     /// As [`wait_for_change`](Self::wait_for_change), but `None` if there is none within `timeout`.
     #[track_caller]
     pub fn wait_for_change_timeout(&self, seen: GrantStatus, timeout: Duration) -> Result<Option<GrantStatus>> {
-        unless_timed_out(self.watch(&self.session.at_caller().with_timeout(timeout), seen))
+        Patience::limited(&self.session, timeout).attempt(|patience| self.watch(patience.session(), seen))
     }
 
     fn watch(&self, session: &Session, seen: GrantStatus) -> Result<GrantStatus> {

@@ -31,7 +31,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::Lineage;
-use super::parts::{Patience, Vigil, if_present, unexpected, unless_timed_out};
+use super::parts::{Patience, Vigil, if_present, unexpected};
 use crate::{Cancel, CreateMode, Data, Error, Result, Session, SessionState, Stat, Watcher, ZnodePath, Zxid};
 
 /// A node that is kept present until this is dropped. See the [module](self) for its guarantee.
@@ -82,7 +82,7 @@ impl KeptNode {
     #[track_caller]
     pub fn try_create(lineage: impl Into<Lineage>, path: &str, data: &[u8]) -> Result<Option<Self>> {
         let lineage = lineage.into();
-        unless_timed_out(Self::launch(Some(&Patience::none(&lineage.latest())), lineage, path, data))
+        Patience::none(&lineage.latest()).attempt(|patience| Self::launch(Some(patience), lineage, path, data))
     }
 
     /// Makes the node, waiting up to `timeout` for another's to go.
@@ -94,7 +94,8 @@ impl KeptNode {
         timeout: Duration,
     ) -> Result<Option<Self>> {
         let lineage = lineage.into();
-        unless_timed_out(Self::launch(Some(&Patience::limited(&lineage.latest(), timeout)), lineage, path, data))
+        Patience::limited(&lineage.latest(), timeout)
+            .attempt(|patience| Self::launch(Some(patience), lineage, path, data))
     }
 
     /// Returns at once, and makes the node in the background as soon as it can.

@@ -90,6 +90,10 @@ impl Lineage {
                     patience.session().rest(pause)?;
                     pause = LONGEST_PAUSE.min(pause * 2);
                 }
+                // A `try_` form would take this for having found nothing.
+                Err(Error::TimedOut) if !patience.may_wait() => {
+                    return Err(Error::Unreachable { cause: "no session opened before the view's deadline".into() });
+                }
                 Err(error) => return Err(error),
             }
         }

@@ -29,7 +29,7 @@
 
 use std::time::Duration;
 
-use super::parts::{Line, Patience, Role, unless_timed_out};
+use super::parts::{Line, Patience, Role};
 use super::{Contender, Dialect, Guard};
 use crate::{Result, Session};
 
@@ -72,13 +72,13 @@ impl Lock {
     /// Takes the lock if that needs no wait for a holder or an earlier waiter.
     #[track_caller]
     pub fn try_acquire(&self) -> Result<Option<Guard>> {
-        unless_timed_out(self.take(&Patience::none(self.line.session())))
+        Patience::none(self.line.session()).attempt(|patience| self.take(patience))
     }
 
     /// Waits up to `timeout` for the lock.
     #[track_caller]
     pub fn acquire_timeout(&self, timeout: Duration) -> Result<Option<Guard>> {
-        unless_timed_out(self.take(&Patience::limited(self.line.session(), timeout)))
+        Patience::limited(self.line.session(), timeout).attempt(|patience| self.take(patience))
     }
 
     /// Who holds the lock, and then who waits for it, in order.

@@ -3,7 +3,7 @@
 //!
 //! A blocking call has a `try_` form that does not wait its turn and a `_timeout` form that waits so long. Both return
 //! `None` if they get nothing, and leave no node behind. To end a wait from another thread, make the recipe from
-//! [`Session::with_cancel`](crate::Session::with_cancel).
+//! [`Session::with_cancel`](crate::Session::with_cancel). A view's cancellation or deadline is an error, never `None`.
 //!
 //! Each module gives its recipe's layout, its guarantee and what a lost connection means for it. [`parts`] has what
 //! they share, for recipes of your own. `docs/recipes.md` is the guide.

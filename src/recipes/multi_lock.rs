@@ -25,7 +25,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::parts::{Line, Patience, unless_timed_out};
+use super::parts::{Line, Patience};
 use super::{Dialect, Guard};
 use crate::{Op, Result, Session, ZnodePath};
 
@@ -66,13 +66,13 @@ impl MultiLock {
     /// Takes all the locks if each is free.
     #[track_caller]
     pub fn try_acquire(&self) -> Result<Option<MultiGuard>> {
-        unless_timed_out(self.take_all(&Patience::none(&self.session)))
+        Patience::none(&self.session).attempt(|patience| self.take_all(patience))
     }
 
     /// Waits up to `timeout` in all for the locks.
     #[track_caller]
     pub fn acquire_timeout(&self, timeout: Duration) -> Result<Option<MultiGuard>> {
-        unless_timed_out(self.take_all(&Patience::limited(&self.session, timeout)))
+        Patience::limited(&self.session, timeout).attempt(|patience| self.take_all(patience))
     }
 
     fn take_all(&self, patience: &Patience) -> Result<MultiGuard> {

@@ -25,7 +25,7 @@
 use std::time::Duration;
 
 use super::parts::naming::{child_of, own_number, split_number};
-use super::parts::{Arrival, Line, Patience, arrive, if_present, misuse, or_empty, unexpected, unless_timed_out};
+use super::parts::{Arrival, Line, Patience, arrive, if_present, misuse, or_empty, unexpected};
 use super::{Dialect, Guard};
 use crate::{Children, CreateMode, Error, Result, Session, Watcher, ZnodePath};
 
@@ -63,13 +63,13 @@ impl Semaphore {
     /// Takes a permit if one is free.
     #[track_caller]
     pub fn try_acquire(&self) -> Result<Option<Guard>> {
-        unless_timed_out(self.take(&Patience::none(&self.session)))
+        Patience::none(&self.session).attempt(|patience| self.take(patience))
     }
 
     /// Waits up to `timeout` for a permit.
     #[track_caller]
     pub fn acquire_timeout(&self, timeout: Duration) -> Result<Option<Guard>> {
-        unless_timed_out(self.take(&Patience::limited(&self.session, timeout)))
+        Patience::limited(&self.session, timeout).attempt(|patience| self.take(patience))
     }
 
     fn take(&self, patience: &Patience) -> Result<Guard> {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::Lineage;
-use super::parts::{Patience, Vigil, unless_cut_off, unless_timed_out};
+use super::parts::{Patience, Vigil, unless_cut_off};
 use crate::{Result, Watcher};
 
 /// A value read from the tree, received once as it is now and then each time that it differs.
@@ -56,7 +56,7 @@ impl<T: Clone + PartialEq> Subscription<T> {
     /// Waits up to `timeout` for a value that differs from the last one received.
     #[track_caller]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<T>> {
-        unless_timed_out(self.next(&Patience::limited(&self.vigil.view(), timeout)))
+        Patience::limited(&self.vigil.view(), timeout).attempt(|patience| self.next(patience))
     }
 
     /// The last value received.

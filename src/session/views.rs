@@ -52,6 +52,12 @@ impl Session {
         Self { deadline: self.deadline_in(timeout), ..self.clone() }
     }
 
+    /// When this view's waits end, by the clock of [`now`](Self::now), if they do.
+    #[inline]
+    pub fn deadline(&self) -> Option<Duration> {
+        self.deadline
+    }
+
     /// A view whose time is already up, so that it waits for nothing but replies: not even for a connection that is
     /// coming back.
     #[must_use]

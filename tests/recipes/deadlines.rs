@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use zookernel::recipes::{
-    Barrier, Cache, Config, Counter, DoubleBarrier, Election, Group, KeptNode, Lock, MultiLock, Names, Partitioner,
-    Queue, RwLock, Semaphore, ShareEvent, TwoPhase,
+    Barrier, Cache, Config, Counter, DoubleBarrier, Election, GrantStatus, Group, KeptNode, Lock, MultiLock, Names,
+    Partitioner, Queue, RwLock, Semaphore, ShareEvent, TwoPhase,
 };
 use zookernel::{Cancel, CreateMode, Error, Result, Session};
 
@@ -16,7 +16,7 @@ const LONG: Duration = Duration::from_secs(1_000);
 /// A timed call that [`obstruct`] holds up, and whether it got anything.
 type Call = fn(&Session, Duration) -> Result<bool>;
 
-const CALLS: [(&str, Call); 17] = [
+const CALLS: [(&str, Call); 19] = [
     ("lock", |s, t| Ok(Lock::new(s, "/lock").acquire_timeout(t)?.is_some())),
     ("reader", |s, t| Ok(RwLock::new(s, "/lock").reader().acquire_timeout(t)?.is_some())),
     ("multi-lock", |s, t| Ok(MultiLock::new(s, ["/free", "/lock"]).acquire_timeout(t)?.is_some())),
@@ -40,9 +40,17 @@ const CALLS: [(&str, Call); 17] = [
     ("participant", |s, t| Ok(TwoPhase::new(s, "/site").participant("b").recv_timeout(t)?.is_some())),
     ("outcome", |s, t| Ok(TwoPhase::new(s, "/site").participant("a").open()?[0].outcome_timeout(t)?.is_some())),
     ("subscription", |s, t| {
-        let view = s.with_timeout(t);
-        let mut updates = Config::new(&view, "/empty").subscribe("key");
-        Ok(updates.recv_timeout(t)?.is_some() && updates.recv_timeout(t)?.is_some())
+        let (mut updates, deadline) = (Config::new(s, "/empty").subscribe("key"), s.now().saturating_add(t));
+        Ok(updates.recv_timeout(t)?.is_some() && updates.recv_timeout(deadline.saturating_sub(s.now()))?.is_some())
+    }),
+    ("kept node", |s, t| Ok(KeptNode::create_timeout(s, "/group/taken", b"", t)?.is_some())),
+    ("guard", |s, t| {
+        let (guard, deadline) = (Lock::new(s, "/free").acquire()?, s.now().saturating_add(t));
+        match guard.wait_for_change_timeout(GrantStatus::Held, t)? {
+            Some(GrantStatus::Lost) => s.exists("/").map(|_| true),
+            Some(seen) => Ok(guard.wait_for_change_timeout(seen, deadline.saturating_sub(s.now()))?.is_some()),
+            None => Ok(false),
+        }
     }),
 ];
 
@@ -78,6 +86,22 @@ fn a_wait_is_cancelled_from_another_thread_and_leaves_nothing() -> Result<()> {
         cancel.cancel();
         assert_eq!(waiting.join().unwrap(), Err(Error::Cancelled), "{name}");
         assert_eq!((session.ephemerals()?, kernel.counters().watches), (vec![], 0), "{name}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_views_deadline_is_an_error_during_a_timed_call_and_after_it() -> Result<()> {
+    for (name, call) in CALLS {
+        let (kernel, [rival, session]) = start();
+        let (_obstacles, view) = (obstruct(&rival)?, session.with_timeout(TIMEOUT));
+        assert_eq!(call(&view, Duration::ZERO), Ok(false), "{name}");
+        let caller = view.clone();
+        let waiting = blocked(&kernel, move || call(&caller, LONG));
+        kernel.advance(TIMEOUT)?;
+        assert_eq!(waiting.join().unwrap(), Err(Error::TimedOut), "{name}");
+        assert_eq!([call(&view, LONG), call(&view, Duration::ZERO)], [const { Err(Error::TimedOut) }; 2], "{name}");
+        assert!(session.ephemerals()?.is_empty() && Lock::new(&view, "/lock").try_acquire()?.is_none(), "{name}");
     }
     Ok(())
 }

@@ -38,7 +38,7 @@ use parking_lot::Mutex;
 pub use view::{CacheView, Change, ChangeKind};
 
 use super::Lineage;
-use super::parts::{Patience, Vigil, or_empty, unless_cut_off, unless_timed_out};
+use super::parts::{Patience, Vigil, or_empty, unless_cut_off};
 use crate::{Cancel, Error, Event, EventKind, Result, Session, Watcher, ZnodePath};
 
 /// A copy of a subtree that moves on when it is asked to, or by itself after [`spawn`](Self::spawn). It dereferences
@@ -93,7 +93,7 @@ impl Cache {
     /// Waits up to `timeout` for the next change.
     #[track_caller]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<Change>> {
-        unless_timed_out(self.next(&Patience::limited(&self.vigil.view(), timeout)))
+        Patience::limited(&self.vigil.view(), timeout).attempt(|patience| self.next(patience))
     }
 
     /// Refreshes the copy, and then keeps it fresh from a background task. `on_change` is told of every change: of

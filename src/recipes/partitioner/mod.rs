@@ -37,7 +37,7 @@ mod seat;
 
 use std::time::Duration;
 
-use super::parts::{Patience, Vigil, unless_cut_off, unless_timed_out};
+use super::parts::{Patience, Vigil, unless_cut_off};
 use super::{Guard, Lineage};
 use crate::Result;
 use seat::Seat;
@@ -91,7 +91,7 @@ impl Partitioner {
     /// Waits up to `timeout` for the next change.
     #[track_caller]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<ShareEvent>> {
-        unless_timed_out(self.next(&Patience::limited(&self.vigil.view(), timeout)))
+        Patience::limited(&self.vigil.view(), timeout).attempt(|patience| self.next(patience))
     }
 
     /// The partitions that it has gained and not given up or lost, sorted, each with the grant to fence work with.

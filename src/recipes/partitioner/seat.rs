@@ -7,7 +7,7 @@ use sha1::{Digest, Sha1};
 use super::ShareEvent;
 use super::plan::plan;
 use crate::recipes::parts::naming::{check_name, child_of, in_order, marked, own_number};
-use crate::recipes::parts::{Line, Patience, arrive, if_present, or_empty, unexpected, unless_timed_out};
+use crate::recipes::parts::{Line, Patience, arrive, if_present, or_empty, unexpected};
 use crate::recipes::{Dialect, Guard, Lineage};
 use crate::{Error, Event, EventKind, Result, Session, Watcher};
 
@@ -174,7 +174,7 @@ impl Seat {
         if patience.retry(|session| Line::front(session, &path, None))?.is_some() {
             return Ok(None);
         }
-        unless_timed_out(Line::new(owner, &path).reach_front(b"", patience))
+        patience.attempt(|patience| Line::new(owner, &path).reach_front(b"", patience))
     }
 
     /// Returns false if the party changed under it.

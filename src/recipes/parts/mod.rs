@@ -20,7 +20,7 @@ mod turn;
 mod vigil;
 
 pub use line::Line;
-pub use patience::{Patience, unless_timed_out};
+pub use patience::Patience;
 pub use protected::create_protected;
 pub use receipts::Receipts;
 

@@ -8,7 +8,7 @@ use crate::{Error, Event, Result, Session, Watcher};
 ///
 /// ```
 /// use std::time::Duration;
-/// use zookernel::recipes::parts::{Patience, unless_timed_out};
+/// use zookernel::recipes::parts::Patience;
 /// use zookernel::{Kernel, Result};
 ///
 /// fn await_node(path: &str, patience: &Patience) -> Result<()> {
@@ -21,7 +21,7 @@ use crate::{Error, Event, Result, Session, Watcher};
 ///
 /// let session = Kernel::new().connect()?;
 /// let patience = Patience::limited(&session, Duration::from_millis(1));
-/// assert_eq!(unless_timed_out(await_node("/ready", &patience))?, None);
+/// assert_eq!(patience.attempt(|patience| await_node("/ready", patience))?, None);
 /// # Ok::<(), zookernel::Error>(())
 /// ```
 #[derive(Debug)]
@@ -34,7 +34,9 @@ pub struct Patience {
 enum Kind {
     None,
     Prompt,
-    Until(Duration),
+    /// The session's deadline is the call's own.
+    Limited,
+    /// The session's deadline, if it has one, is the view's.
     Endless,
 }
 
@@ -48,8 +50,9 @@ impl Patience {
     /// Waits up to `timeout` in all, for a `_timeout` form.
     #[track_caller]
     pub fn limited(session: &Session, timeout: Duration) -> Self {
-        let kind = Kind::Until(session.now().saturating_add(timeout));
-        Self { session: session.at_caller().with_timeout(timeout), kind }
+        let limited = session.at_caller().with_timeout(timeout);
+        let kind = if limited.deadline() == session.deadline() { Kind::Endless } else { Kind::Limited };
+        Self { session: limited, kind }
     }
 
     /// Waits for nobody else, and fails if the session is cut off, for a `try_` form.
@@ -74,6 +77,16 @@ impl Patience {
     /// The view to make the call's requests and watchers from.
     pub fn session(&self) -> &Session {
         &self.session
+    }
+
+    /// Runs the body of a `try_` or `_timeout` form, and gives `None` if this patience runs out. The deadline of the
+    /// view that it was made from is still an error, so that a loop around a `_timeout` form ends.
+    #[inline]
+    pub fn attempt<T>(&self, body: impl FnOnce(&Self) -> Result<T>) -> Result<Option<T>> {
+        match body(self) {
+            Err(Error::TimedOut) if self.kind != Kind::Endless => Ok(None),
+            outcome => outcome.map(Some),
+        }
     }
 
     /// Makes a call that is safe to repeat, again after each lost connection.
@@ -104,11 +117,11 @@ impl Patience {
     }
 
     pub(crate) fn may_wait(&self) -> bool {
-        matches!(self.kind, Kind::Until(_) | Kind::Endless)
+        matches!(self.kind, Kind::Limited | Kind::Endless)
     }
 
     pub(crate) fn is_overdue(&self) -> bool {
-        matches!(self.kind, Kind::Until(deadline) if self.session.now() >= deadline)
+        self.may_wait() && self.session.deadline().is_some_and(|deadline| self.session.now() >= deadline)
     }
 
     /// Returns once it is worth trying again after `error`, and otherwise gives it back.
@@ -128,14 +141,6 @@ impl Patience {
     /// What is left of this patience, on another session.
     pub(crate) fn on(&self, session: &Session) -> Self {
         Self { session: session.waiting_as(&self.session), kind: self.kind }
-    }
-}
-
-/// Turns running out of [`Patience`] into `None`.
-pub fn unless_timed_out<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(Error::TimedOut) => Ok(None),
-        outcome => outcome.map(Some),
     }
 }
 

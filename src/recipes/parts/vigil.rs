@@ -1,6 +1,6 @@
 //! Watching that carries on from one session to the next.
 
-use super::{Patience, unless_timed_out};
+use super::Patience;
 use crate::recipes::Lineage;
 use crate::{Error, Result, Session, Watcher};
 
@@ -70,6 +70,7 @@ impl Vigil {
 pub(crate) fn unless_cut_off<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(error) if error.is_connection_lost() => Ok(None),
-        outcome => unless_timed_out(outcome),
+        Err(Error::TimedOut) => Ok(None),
+        outcome => outcome.map(Some),
     }
 }

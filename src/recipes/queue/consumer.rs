@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::claim::CLAIM_LABEL;
 use super::{Backlog, Claim, Queue};
 use crate::recipes::parts::naming::unique_child;
-use crate::recipes::parts::{Patience, if_present, or_empty, protect, unexpected, unless_timed_out};
+use crate::recipes::parts::{Patience, if_present, or_empty, protect, unexpected};
 use crate::{CreateMode, Data, Error, Op, Result, Stat, ZnodePath};
 
 /// # Consuming
@@ -20,13 +20,13 @@ impl Queue {
     /// Removes the first item, if there is one to be had now.
     #[track_caller]
     pub fn try_take(&self) -> Result<Option<Data>> {
-        unless_timed_out(self.consume(&Patience::none(&self.session), Self::remove))
+        Patience::none(&self.session).attempt(|patience| self.consume(patience, Self::remove))
     }
 
     /// Removes the first item, waiting up to `timeout` for one.
     #[track_caller]
     pub fn take_timeout(&self, timeout: Duration) -> Result<Option<Data>> {
-        unless_timed_out(self.consume(&Patience::limited(&self.session, timeout), Self::remove))
+        Patience::limited(&self.session, timeout).attempt(|patience| self.consume(patience, Self::remove))
     }
 
     /// Claims the first item, waiting for one for as long as the session lives.
@@ -38,13 +38,13 @@ impl Queue {
     /// Claims the first item, if there is one to be had now.
     #[track_caller]
     pub fn try_claim(&self) -> Result<Option<Claim>> {
-        unless_timed_out(self.consume(&Patience::none(&self.session), Self::reserve))
+        Patience::none(&self.session).attempt(|patience| self.consume(patience, Self::reserve))
     }
 
     /// Claims the first item, waiting up to `timeout` for one.
     #[track_caller]
     pub fn claim_timeout(&self, timeout: Duration) -> Result<Option<Claim>> {
-        unless_timed_out(self.consume(&Patience::limited(&self.session, timeout), Self::reserve))
+        Patience::limited(&self.session, timeout).attempt(|patience| self.consume(patience, Self::reserve))
     }
 
     fn consume<T>(&self, patience: &Patience, grab: Grab<T>) -> Result<T> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Item, Queue, count_items};
 use crate::recipes::parts::naming::own_number;
-use crate::recipes::parts::{Patience, if_present, misuse, unexpected, unless_timed_out};
+use crate::recipes::parts::{Patience, if_present, misuse, unexpected};
 use crate::{CreateMode, Error, Op, OpResult, Result, Session, Stat, Version};
 
 /// What the multi of a claim may take beyond its item's data and twice the folder's path.
@@ -22,13 +22,13 @@ impl Queue {
     /// Queues an item if there is room, and says whether there was.
     #[track_caller]
     pub fn try_put<'a>(&self, item: impl Into<Item<'a>>) -> Result<bool> {
-        Ok(unless_timed_out(self.add(item.into(), &Patience::none(&self.session)))?.is_some())
+        Ok(Patience::none(&self.session).attempt(|patience| self.add(item.into(), patience))?.is_some())
     }
 
     /// Queues an item if there is room within `timeout`, and says whether there was.
     #[track_caller]
     pub fn put_timeout<'a>(&self, item: impl Into<Item<'a>>, timeout: Duration) -> Result<bool> {
-        Ok(unless_timed_out(self.add(item.into(), &Patience::limited(&self.session, timeout)))?.is_some())
+        Ok(Patience::limited(&self.session, timeout).attempt(|patience| self.add(item.into(), patience))?.is_some())
     }
 
     fn add(&self, item: Item<'_>, patience: &Patience) -> Result<()> {

@@ -45,7 +45,7 @@ pub use participant::{Ballot, Participant};
 pub use record::Decision;
 
 use super::parts::naming::{check_name, child_of, unique_child};
-use super::parts::{Patience, epoch_ms, misuse, unless_timed_out};
+use super::parts::{Patience, epoch_ms, misuse};
 use crate::{CreateMode, Error, Op, Result, Session, ZnodePath};
 use case::Case;
 use record::Record;
@@ -134,13 +134,13 @@ impl Transaction {
     /// The decision, if it can be made now.
     #[track_caller]
     pub fn try_outcome(&self) -> Result<Option<Decision>> {
-        unless_timed_out(self.case.await_decision(&Patience::none(&self.case.session)))
+        Patience::none(&self.case.session).attempt(|patience| self.case.await_decision(patience))
     }
 
     /// Waits up to `timeout` for the decision.
     #[track_caller]
     pub fn outcome_timeout(&self, timeout: Duration) -> Result<Option<Decision>> {
-        unless_timed_out(self.case.await_decision(&Patience::limited(&self.case.session, timeout)))
+        Patience::limited(&self.case.session, timeout).attempt(|patience| self.case.await_decision(patience))
     }
 
     /// Aborts it unless it has been decided already, and returns the decision that stands.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::case::{Case, VOTE_LABEL, vote_in};
 use super::{Decision, TRANSACTION_LABEL};
 use crate::recipes::parts::naming::check_name;
-use crate::recipes::parts::{Patience, if_present, misuse, or_empty, read_all, read_children, unless_timed_out};
+use crate::recipes::parts::{Patience, if_present, misuse, or_empty, read_all, read_children};
 use crate::{Children, Data, Error, Result, Session, Version, ZnodePath};
 
 /// Finds the transactions that name one participant, and that it has not acknowledged.
@@ -50,13 +50,13 @@ impl Participant {
     /// Its oldest open transaction, if it has one.
     #[track_caller]
     pub fn try_recv(&self) -> Result<Option<Ballot>> {
-        unless_timed_out(self.oldest(&Patience::none(&self.session)))
+        Patience::none(&self.session).attempt(|patience| self.oldest(patience))
     }
 
     /// Its oldest open transaction, waiting up to `timeout` for one.
     #[track_caller]
     pub fn recv_timeout(&self, timeout: Duration) -> Result<Option<Ballot>> {
-        unless_timed_out(self.oldest(&Patience::limited(&self.session, timeout)))
+        Patience::limited(&self.session, timeout).attempt(|patience| self.oldest(patience))
     }
 
     fn oldest(&self, patience: &Patience) -> Result<Ballot> {
@@ -142,13 +142,13 @@ impl Ballot {
     /// The decision, if it can be made now.
     #[track_caller]
     pub fn try_outcome(&self) -> Result<Option<Decision>> {
-        unless_timed_out(self.case.await_decision(&Patience::none(&self.case.session)))
+        Patience::none(&self.case.session).attempt(|patience| self.case.await_decision(patience))
     }
 
     /// Waits up to `timeout` for the decision.
     #[track_caller]
     pub fn outcome_timeout(&self, timeout: Duration) -> Result<Option<Decision>> {
-        unless_timed_out(self.case.await_decision(&Patience::limited(&self.case.session, timeout)))
+        Patience::limited(&self.case.session, timeout).attempt(|patience| self.case.await_decision(patience))
     }
 
     /// Says that the outcome has been applied, so that this participant never sees the transaction again. It fails
