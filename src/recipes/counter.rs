@@ -81,16 +81,18 @@ impl Counter {
     fn update(&self, change: impl Fn(i64) -> Option<i64>, patience: &Patience) -> Result<(i64, Option<i64>)> {
         let mut is_synced = false;
         loop {
-            let Some((old, version)) = patience.retry(|session| self.read(session))? else {
-                patience.retry(|session| session.ensure_path(&self.path, CreateMode::Persistent))?;
-                continue;
-            };
+            let found = patience.retry(|session| self.read(session))?;
+            let old = found.map_or(0, |(value, _)| value);
             let Some(new) = change(old) else {
                 // A write is judged by the leader, but this would rest on a read that may be stale.
                 if std::mem::replace(&mut is_synced, true) {
                     return Ok((old, None));
                 }
                 patience.retry(|session| session.sync(&self.path))?;
+                continue;
+            };
+            let Some((_, version)) = found else {
+                patience.retry(|session| session.ensure_path(&self.path, CreateMode::Persistent))?;
                 continue;
             };
             let data = match self.dialect {

@@ -101,6 +101,58 @@ fn an_update_may_name_a_key_and_those_below_it_in_any_state() -> Result<()> {
 }
 
 #[test]
+fn an_update_runs_once_and_makes_only_the_parents_of_what_it_writes() -> Result<()> {
+    let (_, [session]) = start();
+    for root in ["/c", "/"] {
+        let (config, mut runs) = (Config::new(&session, root), 0);
+        config.update_all(
+            &["db/eu/primary", "db", "db/eu/spare", "db/us/spare", "only/read", "only/seen"],
+            |values| {
+                runs += 1;
+                if values[1].is_none() {
+                    (values[0], values[1]) = (Some(b"alpha".to_vec()), Some(b"on".to_vec()));
+                }
+            },
+        )?;
+        assert_eq!((runs, config.get("only")?), (1, None));
+        assert_eq!([config.keys("db")?, config.keys("db/eu")?], [["eu"], ["primary"]]);
+        assert_eq!(config.get("db")?.unwrap().value, b"on");
+    }
+    Ok(())
+}
+
+#[test]
+fn an_update_runs_again_if_a_key_appears_below_a_parent_that_it_leaves_makes_or_removes() -> Result<()> {
+    let (_, [session]) = start();
+    for (index, other) in ["elsewhere", "a/b/sibling", "a"].into_iter().enumerate() {
+        let (config, mut runs) = (Config::new(&session, &format!("/c{index}")), 0);
+        config.set("a", b"")?;
+        config.update_all(&["a/b/c", other], |values| {
+            runs += 1;
+            if values[0].is_none() {
+                config.set("a/b/c", b"1").unwrap();
+                values[1] = values[1].take().xor(Some(vec![]));
+            }
+        })?;
+        assert_eq!((runs, config.get(other)?.is_some()), (2, other == "a"));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_change_that_is_refused_or_declined_makes_no_node() -> Result<()> {
+    let (_, [session]) = start();
+    let config = Config::new(&session, "/c");
+    config.set("full/below", b"")?;
+    let refused = config.update_all(&["new/deep", "full"], |values| values.swap(0, 1));
+    assert!(matches!(refused, Err(Error::NotEmpty { .. })));
+    assert_eq!(config.keys("")?, ["full"]);
+    assert!(!Counter::new(&session, "/counters/n").compare_and_set(1, 2)?);
+    assert!(session.exists("/counters")?.is_none());
+    Ok(())
+}
+
+#[test]
 fn a_subscription_ends_on_the_latest_value_across_a_disconnect_and_an_expiry() -> Result<()> {
     let (kernel, [writer, reader]) = start();
     let (config, mut updates) = (Config::new(&writer, "/c"), Config::new(&reader, "/c").subscribe("k"));

@@ -1,8 +1,8 @@
 //! Settings that are changed atomically and followed as they change.
 //!
 //! **Layout.** The key `a/b` is the persistent node `<path>/a/b`, and its data is the value. Missing parents are made
-//! empty. Removing a key also moves on the version of `<path>`. A handle that has written keeps an ephemeral
-//! [receipt](super::parts::Receipts) under `<path>`.
+//! empty, in the same transaction. Removing a key also moves on the version of `<path>`. A handle that has written
+//! keeps an ephemeral [receipt](super::parts::Receipts) under `<path>`.
 //!
 //! **Guarantee.** An update reads its keys as of one moment and writes them in one transaction, only if none has
 //! changed meanwhile; otherwise it runs again. So no update is lost or applied twice, and nobody who reads keys
@@ -10,7 +10,7 @@
 //!
 //! **Connection loss.** After a lost reply the receipt tells whether the update was made. If the session expires
 //! before that is known, the call fails with [`Error::ConnectionLoss`]: the outcome is unknown. After any other error
-//! no value has changed. A subscription carries on in a successor session.
+//! no key has changed. A subscription carries on in a successor session.
 //!
 //! ```
 //! use zookernel::Kernel;
@@ -34,7 +34,7 @@ use std::collections::BTreeSet;
 use super::Subscription;
 use super::parts::naming::child_of;
 use super::parts::{Patience, Receipts, if_present, misuse, or_empty, read_all};
-use crate::{CreateMode, Data, Error, Result, Session, Stat, Version, Watcher, ZnodePath, Zxid};
+use crate::{Data, Error, Result, Session, Stat, Version, Watcher, ZnodePath, Zxid};
 use commit::{Step, commit};
 
 /// A tree of settings. See the [module](self) for its layout and guarantee.
@@ -168,6 +168,11 @@ impl Config {
             return Err(misuse(format!("the key {key:?} is named twice in one update")));
         }
         paths.push(self.path.to_string());
+        let is_there = |path: &str| match patience.retry(|session| session.exists(path)) {
+            // Only a node that is there has an ACL to refuse with.
+            Err(Error::NoAuth { .. }) => Ok(true),
+            found => found.map(|stat| stat.is_some()),
+        };
         loop {
             // If nothing is changed, no write has the leader judge what was read.
             let mut settings =
@@ -177,13 +182,10 @@ impl Config {
             let result = change(&settings, &mut values);
             let steps = paths.iter().zip(&settings).zip(&values);
             let steps = steps.map(|((path, old), new)| Step { path, old: old.as_ref(), new: new.as_deref() });
-            let Some(ops) = commit(&self.path, root.as_ref(), steps.collect())? else { return Ok(result) };
+            let Some(ops) = commit(&self.path, root.as_ref(), steps.collect(), is_there)? else { return Ok(result) };
             let Err(error) = self.receipts.multi(&ops, &patience) else { return Ok(result) };
             match error.cause() {
-                Error::BadVersion { .. } | Error::NoNode { .. } | Error::NodeExists { .. } => {}
-                Error::NoParent { path } => {
-                    let parent = path.parent().unwrap_or("/");
-                    patience.retry(|session| session.ensure_path(parent, CreateMode::Persistent))?;
+                Error::BadVersion { .. } | Error::NoNode { .. } | Error::NodeExists { .. } | Error::NoParent { .. } => {
                 }
                 cause => return Err(cause.clone()),
             }
