@@ -4,7 +4,8 @@
 //!
 //! **Guarantee.** Until it is dropped, the node is made again whenever it goes and its data is put back whenever it
 //! is edited. A node that someone else made is never taken for it, changed or deleted, even one from an earlier
-//! session of the same process: it waits for that to go.
+//! session of the same process: it waits for that to go. A view's cancellation or deadline ends only the wait to make
+//! it at first.
 //!
 //! **Connection loss.** The node stays for as long as its session does. After expiry a background task makes it
 //! again in a successor session, so others may see it missing for a while.
@@ -111,7 +112,7 @@ impl KeptNode {
             keeper.vigil.run(patience, |watcher, patience, _| shared.establish(watcher, patience))?;
         }
         let is_established = patience.is_some();
-        lineage.latest().spawn("kept node", move |session| keeper.keep(&session, is_established))?;
+        lineage.latest().detached().spawn("kept node", move |session| keeper.keep(&session, is_established))?;
         Ok(Self { shared, lineage })
     }
 

@@ -60,7 +60,7 @@ impl Session {
     }
 
     /// Runs `work` in the background. It gets a [weak](Self::weak) handle, so it does not keep the session open, with
-    /// this view's cancellation but not its deadline.
+    /// this view's cancellation but not its deadline. Spawn from a [detached](Self::detached) view to pass on neither.
     ///
     /// ```
     /// # let session = zookernel::Kernel::new().connect()?;
@@ -75,7 +75,7 @@ impl Session {
     {
         let session = Self { deadline: None, origin: None, ..self.weak() };
         // Cancelling work and then joining it is the usual way to stop it, so the join must not be cancelled too.
-        let joiner = session.with_scope(|scope| scope.cancels.clear());
+        let joiner = session.detached();
         let task = Task { session: joiner, name: name.into(), outcome: Channel::new() };
         let outcome = Closer(task.outcome.clone());
         self.backend().spawn(name, Box::new(move || drop({ outcome }.0.send(work(session)))))?;

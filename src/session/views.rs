@@ -65,6 +65,12 @@ impl Session {
         Self { deadline: Some(Duration::ZERO), ..self.clone() }
     }
 
+    /// A view with no deadline and no cancellation, for background work that must outlast the call that starts it.
+    #[must_use]
+    pub fn detached(&self) -> Self {
+        Self { deadline: None, ..self.with_scope(|scope| scope.cancels.clear()) }
+    }
+
     /// A view of this session that waits as `other` does: with its deadline, its cancellation and its
     /// [caller](Self::at_caller), in place of this one's. `other` must be on the same clock, as a successor is.
     #[must_use]

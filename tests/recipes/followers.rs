@@ -1,9 +1,9 @@
 //! The recipes that outlive a session: the kept node, the cache, the group and the partitioner.
 
 use zookernel::recipes::{Cache, Change, Group, GroupEvent, KeptNode, Lineage, Partitioner, ShareEvent};
-use zookernel::{Acl, Channel, CreateMode, Error, Kernel, KernelOptions, Limits, Perms, Result};
+use zookernel::{Acl, Cancel, Channel, CreateMode, Error, Kernel, KernelOptions, Limits, Perms, Result};
 
-use crate::support::{ANY, blocked, refusal, start, until};
+use crate::support::{ANY, MS, blocked, refusal, start, until};
 
 fn told(changes: Vec<Change>) -> Vec<String> {
     changes.iter().map(|change| format!("{:?} {}", change.kind, change.path)).collect()
@@ -117,6 +117,26 @@ fn a_live_cache_outlasts_its_session_and_leaves_nothing_when_dropped() -> Result
     assert_eq!((cache.get("/app").unwrap().0, cache.failure()), (b"1"[..].into(), None));
     drop(cache);
     until(|| (kernel.counters().sessions, kernel.counters().watchers) == (1, 0));
+    Ok(())
+}
+
+#[test]
+fn background_tasks_outlast_the_cancellation_and_deadline_of_their_view() -> Result<()> {
+    let (kernel, [session, operator]) = start();
+    let cancel = Cancel::new();
+    let view = session.with_cancel(&cancel).with_timeout(MS);
+    let nodes = [Group::new(&view, "/g").join("a", b"")?, KeptNode::start(&view, "/g/b", b"")?];
+    let cache = Cache::new(&view, "/g").spawn(drop)?;
+    cancel.cancel();
+    kernel.advance(2 * MS)?;
+    kernel.expire(session.id())?;
+    operator.set("/g", b"later", ANY)?;
+
+    let failure = || nodes.iter().find_map(KeptNode::failure).or_else(|| cache.failure());
+    let is_seen =
+        |node: &KeptNode| cache.get(node.path()).is_some_and(|(_, at)| at.ephemeral_owner != Some(session.id()));
+    until(|| failure().is_some() || nodes.iter().all(is_seen) && cache.get("/g").unwrap().0 == b"later");
+    assert_eq!(failure(), None);
     Ok(())
 }
 

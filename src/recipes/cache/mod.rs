@@ -104,7 +104,7 @@ impl Cache {
         let (view, lineage) = (self.copy.view.clone(), self.vigil.weaken());
         let live = LiveCache { view, stop: Cancel::new(), failure: Arc::default(), lineage };
         let (stop, failure) = (live.stop.clone(), live.failure.clone());
-        live.lineage.latest().spawn("cache", move |session| {
+        live.lineage.latest().detached().spawn("cache", move |session| {
             let patience = Patience::endless(&session.with_cancel(&stop));
             while !stop.is_cancelled() {
                 match self.next(&patience) {
