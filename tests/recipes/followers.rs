@@ -121,6 +121,34 @@ fn a_live_cache_outlasts_its_session_and_leaves_nothing_when_dropped() -> Result
 }
 
 #[test]
+fn a_live_cache_reports_a_panic_in_its_callback_and_stays_fresh() -> Result<()> {
+    let (kernel, [session]) = start();
+    let cache = Cache::new(&session, "/a").spawn(|_| panic!("a mistake in the callback"))?;
+    session.create("/a", b"1", CreateMode::Persistent)?;
+    until(|| cache.failure().is_some());
+    assert!(cache.failure().unwrap().to_string().starts_with("on_change panicked"));
+    session.set("/a", b"2", ANY)?;
+    until(|| cache.get("/a").unwrap().0 == b"2");
+    drop(cache);
+    until(|| kernel.counters().watchers == 0);
+    Ok(())
+}
+
+#[test]
+#[cfg(feature = "sim")]
+fn a_panic_in_a_live_caches_callback_fails_a_simulation() {
+    let outcome = zookernel::sim::Simulation::new().seeds(0..20).ignore_environment().explore(|sim| {
+        sim.spawn("reader", |session| {
+            let _cache = Cache::new(&session, "/a").spawn(|_| panic!("a mistake in the callback"))?;
+            session.ensure_path("/a", CreateMode::Persistent)?;
+            session.rest(1_000 * MS)
+        });
+        sim.run()
+    });
+    assert!(outcome.unwrap_err().message().contains("a mistake in the callback"));
+}
+
+#[test]
 fn background_tasks_outlast_the_cancellation_and_deadline_of_their_view() -> Result<()> {
     let (kernel, [session, operator]) = start();
     let cancel = Cancel::new();

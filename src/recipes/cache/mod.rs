@@ -26,20 +26,19 @@
 //! # Ok::<(), zookernel::Error>(())
 //! ```
 
+mod live;
 mod view;
 
 use std::collections::VecDeque;
 use std::ops::Deref;
-use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
+pub use live::LiveCache;
 pub use view::{CacheView, Change, ChangeKind};
 
 use super::Lineage;
 use super::parts::{Patience, Vigil, or_empty, unless_cut_off};
-use crate::{Cancel, Error, Event, EventKind, Result, Session, Watcher, ZnodePath};
+use crate::{Error, Event, EventKind, Result, Session, Watcher, ZnodePath};
 
 /// A copy of a subtree that moves on when it is asked to, or by itself after [`spawn`](Self::spawn). It dereferences
 /// to the [`CacheView`] that answers reads. See the [module](self) for its guarantee.
@@ -97,23 +96,12 @@ impl Cache {
     }
 
     /// Refreshes the copy, and then keeps it fresh from a background task. `on_change` is told of every change: of
-    /// those so far before this returns, and of the rest in that task.
+    /// those so far before this returns, and of the rest in that task. If it panics there it is told no more and
+    /// [`LiveCache::failure`] says so, but the copy stays fresh.
     #[track_caller]
     pub fn spawn(mut self, mut on_change: impl FnMut(Change) + Send + 'static) -> Result<LiveCache> {
         self.refresh()?.into_iter().for_each(&mut on_change);
-        let (view, lineage) = (self.copy.view.clone(), self.vigil.weaken());
-        let live = LiveCache { view, stop: Cancel::new(), failure: Arc::default(), lineage };
-        let (stop, failure) = (live.stop.clone(), live.failure.clone());
-        live.lineage.latest().detached().spawn("cache", move |session| {
-            let patience = Patience::endless(&session.with_cancel(&stop));
-            while !stop.is_cancelled() {
-                match self.next(&patience) {
-                    Ok(change) => on_change(change),
-                    Err(error) => return *failure.lock() = Some(error),
-                }
-            }
-        })?;
-        Ok(live)
+        LiveCache::start(self, on_change)
     }
 
     pub(super) fn session_view(&self) -> Session {
@@ -198,37 +186,5 @@ impl Deref for Cache {
 
     fn deref(&self) -> &CacheView {
         &self.copy.view
-    }
-}
-
-/// A cache that a background task keeps fresh until this is dropped. It dereferences to the [`CacheView`] that
-/// answers reads.
-#[derive(Debug)]
-#[must_use = "dropping this stops the cache"]
-pub struct LiveCache {
-    view: CacheView,
-    stop: Cancel,
-    failure: Arc<Mutex<Option<Error>>>,
-    lineage: Lineage,
-}
-
-impl LiveCache {
-    /// Why the task has stopped, if it has: the session was closed, say, or may no longer read the root.
-    pub fn failure(&self) -> Option<Error> {
-        self.failure.lock().clone()
-    }
-}
-
-impl Deref for LiveCache {
-    type Target = CacheView;
-
-    fn deref(&self) -> &CacheView {
-        &self.view
-    }
-}
-
-impl Drop for LiveCache {
-    fn drop(&mut self) {
-        self.stop.cancel();
     }
 }
