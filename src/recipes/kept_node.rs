@@ -33,7 +33,7 @@ use parking_lot::Mutex;
 
 use super::Lineage;
 use super::parts::{Patience, Vigil, if_present, unexpected};
-use crate::{Cancel, CreateMode, Data, Error, Result, Session, SessionState, Stat, Watcher, ZnodePath, Zxid};
+use crate::{Cancel, CreateMode, Data, Error, Op, Result, Session, SessionState, Stat, Watcher, ZnodePath, Zxid};
 
 /// A node that is kept present until this is dropped. See the [module](self) for its guarantee.
 #[derive(Debug)]
@@ -99,12 +99,14 @@ impl KeptNode {
             .attempt(|patience| Self::launch(Some(patience), lineage, path, data))
     }
 
-    /// Returns at once, and makes the node in the background as soon as it can.
+    /// Returns at once, and makes the node in the background as soon as it can. It fails if the path is invalid or the
+    /// data too large, since no later try could succeed.
     pub fn start(lineage: impl Into<Lineage>, path: &str, data: &[u8]) -> Result<Self> {
         Self::launch(None, lineage.into(), path, data)
     }
 
     pub(super) fn launch(patience: Option<&Patience>, lineage: Lineage, path: &str, data: &[u8]) -> Result<Self> {
+        validate(&lineage, path, data)?;
         let state = Mutex::new(State { data: data.into(), stake: None, failure: None });
         let shared = Arc::new(Shared { path: path.into(), stop: Cancel::new(), state });
         let mut keeper = Keeper { shared: shared.clone(), vigil: Vigil::new(lineage.weak()) };
@@ -142,6 +144,7 @@ impl KeptNode {
     /// as it is.
     #[track_caller]
     pub fn set_data(&self, data: &[u8]) -> Result<()> {
+        validate(&self.lineage, self.path(), data)?;
         let mut state = self.shared.state.lock();
         let (former, stake) = (std::mem::replace(&mut state.data, data.into()), state.stake.clone());
         drop(state);
@@ -164,6 +167,11 @@ impl KeptNode {
             }
         }
     }
+}
+
+/// Refuses at once what the task would otherwise try for ever.
+fn validate(lineage: &Lineage, path: &str, data: &[u8]) -> Result<()> {
+    lineage.latest().validate(&Op::create(path, data, CreateMode::Ephemeral))
 }
 
 impl Drop for KeptNode {

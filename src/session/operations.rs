@@ -120,6 +120,11 @@ impl Session {
         self.write_all(ops)
     }
 
+    /// Fails as `op` would before being sent: if its path is invalid or it is too large. Nothing is sent.
+    pub fn validate(&self, op: &Op<'_>) -> Result<()> {
+        self.check_size(Request::Write(&self.translate(&op.0)?), op.path())
+    }
+
     /// Makes several reads in one request. Each succeeds or fails on its own.
     #[track_caller]
     pub fn multi_read(&self, reads: &[ReadOp<'_>]) -> Result<Vec<Result<ReadResult>>> {

@@ -114,7 +114,7 @@ impl Session {
         self.scope.root.is_none() && self.scope.default_acl.is_none()
     }
 
-    fn translate<'a>(&'a self, write: &'a Write<'_>) -> Result<Write<'a>> {
+    pub(super) fn translate<'a>(&'a self, write: &'a Write<'_>) -> Result<Write<'a>> {
         Ok(write.moved(self.absolute(write.path(), write.is_sequential())?, self.scope.default_acl.as_deref()))
     }
 

@@ -134,6 +134,8 @@ fn a_bad_path_is_refused_and_nothing_is_made() {
             Config::new(&s, path).set("k", b"").err(),
             Names::new(&s, path).unique_id().err(),
             KeptNode::create(&s, path, b"").err(),
+            KeptNode::start(&s, path, b"").err(),
+            Barrier::new(&s, path).open().err(),
             Group::new(&s, path).join("a", b"").err(),
             Cache::new(&s, path).recv().err(),
             Partitioner::new(&s, path, ["a"]).recv().err(),

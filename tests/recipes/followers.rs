@@ -51,6 +51,20 @@ fn a_kept_node_waits_out_anothers_and_refuses_a_persistent_one() -> Result<()> {
 }
 
 #[test]
+fn a_kept_node_that_is_not_there_yet_refuses_data_that_could_never_be_written() -> Result<()> {
+    let (kernel, [session]) = start();
+    let huge = vec![0; 2 << 20];
+    kernel.disconnect(session.id())?;
+    assert!(matches!(KeptNode::start(&session, "/a", &huge), Err(Error::TooLarge { .. })));
+    let node = KeptNode::start(&session, "/a", b"small")?;
+    assert!(matches!(node.set_data(&huge), Err(Error::TooLarge { .. })));
+    kernel.reconnect(session.id())?;
+    until(|| node.is_present());
+    assert_eq!(session.get("/a")?.0, b"small");
+    Ok(())
+}
+
+#[test]
 fn recipes_on_one_lineage_share_each_successor_until_it_is_closed() -> Result<()> {
     let (kernel, [first, monitor]) = start();
     let lineage = Lineage::new(&first);
