@@ -1,7 +1,8 @@
 //! A gate at which any number wait until someone opens it.
 //!
-//! **Layout.** It is closed while the persistent node `<path>` exists, as in Curator and kazoo. Closing and opening
-//! each keep a [receipt](super::parts::Receipts) beside it for the length of the call.
+//! **Layout.** It is closed while the persistent node `<path>` exists, as in Curator and kazoo. So any node below it
+//! closes it too, another closed barrier included. Closing makes missing parents, and keeps a
+//! [receipt](super::parts::Receipts) beside the node for the length of the call. Opening makes nothing.
 //!
 //! **Guarantee.** A wait ends only if the barrier has been open at some moment since the wait began. One that is
 //! closed again at once still lets through those who were waiting.
@@ -42,13 +43,20 @@ impl Barrier {
     /// Makes others wait. It is no error if it is closed already.
     #[track_caller]
     pub fn close(&self) -> Result<()> {
-        self.change(Op::create(&self.path, b"", CreateMode::Persistent), &Patience::prompt(&self.session))
+        let create = Op::create(&self.path, b"", CreateMode::Persistent);
+        // Before its parents are made for the receipt.
+        self.session.validate(&create)?;
+        let receipts = Receipts::new(&self.session, self.path.parent().unwrap_or("/"));
+        match receipts.multi(&[create], &Patience::prompt(&self.session)) {
+            Err(error) if matches!(error.cause(), Error::NodeExists { .. }) => Ok(()),
+            outcome => outcome.map(drop).map_err(|error| error.cause().clone()),
+        }
     }
 
     /// Lets everyone through. It is no error if it is open already.
     #[track_caller]
     pub fn open(&self) -> Result<()> {
-        self.change(Op::delete(&self.path, Version::ANY), &Patience::prompt(&self.session))
+        self.remove(&Patience::prompt(&self.session))
     }
 
     /// Waits until it is open, for as long as the session lives.
@@ -69,12 +77,25 @@ impl Barrier {
         Ok(Patience::limited(&self.session, timeout).attempt(|patience| self.pass(patience))?.is_some())
     }
 
-    fn change(&self, op: Op<'_>, patience: &Patience) -> Result<()> {
-        // This also refuses an invalid path before its parents are made.
-        patience.retry(|session| session.sync(&self.path))?;
-        match Receipts::new(&self.session, self.path.parent().unwrap_or("/")).multi(&[op], patience) {
-            Err(error) if matches!(error.cause(), Error::NodeExists { .. } | Error::NoNode { .. }) => Ok(()),
-            outcome => outcome.map(drop).map_err(|error| error.cause().clone()),
+    /// A receipt would need the parent, and making that could close another barrier. The node's `czxid` serves
+    /// instead: once it has gone, the barrier has been open during this call.
+    fn remove(&self, patience: &Patience) -> Result<()> {
+        let look = |session: &Session| {
+            session.sync(&self.path)?;
+            Ok(session.exists(&self.path)?.map(|stat| stat.czxid))
+        };
+        let delete = |session: &Session| if_present(session.delete(&self.path, Version::ANY)).map(drop);
+        let Some(closed_at) = patience.retry(look)? else { return Ok(()) };
+        match delete(patience.session()) {
+            Err(unknown @ Error::ConnectionLoss { .. }) => {
+                let again =
+                    |session: &Session| if look(session)? == Some(closed_at) { delete(session) } else { Ok(()) };
+                patience.in_doubt().retry(again).map_err(|error| match error {
+                    Error::NotEmpty { .. } | Error::Reserved { .. } => error,
+                    _ => unknown,
+                })
+            }
+            outcome => outcome,
         }
     }
 

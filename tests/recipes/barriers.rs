@@ -34,6 +34,16 @@ fn closing_and_opening_leave_no_other_node_whatever_is_lost() {
 }
 
 #[test]
+fn opening_an_open_barrier_writes_nothing() -> Result<()> {
+    let (kernel, [session]) = start();
+    let writes = kernel.counters().writes;
+    Barrier::new(&session, "/m/db").open()?;
+    assert_eq!(kernel.counters().writes, writes);
+    assert!(Barrier::new(&session, "/m").try_wait()?);
+    Ok(())
+}
+
+#[test]
 fn a_member_that_dies_inside_does_not_hold_up_the_rest() -> Result<()> {
     let (kernel, [a, b]) = start();
     let (barrier, other) = (DoubleBarrier::new(&a, "/b", 2), DoubleBarrier::new(&b, "/b", 2));

@@ -55,3 +55,22 @@ fn nobody_passes_a_closed_barrier_and_opening_it_frees_everyone() {
         Ok(())
     });
 }
+
+#[test]
+fn an_open_that_is_retried_never_undoes_a_later_close() {
+    search().check(|sim| {
+        Barrier::new(&sim.connect()?, "/gate").close()?;
+        sim.process("opener").without_restart().spawn(|session| Barrier::new(&session, "/gate").open());
+        let is_closed_again = Shared::new(false.into());
+        let record = is_closed_again.clone();
+        sim.process("closer").daemon().without_faults().spawn(move |session| {
+            let gate = Barrier::new(&session, "/gate");
+            gate.wait().and_then(|()| gate.close())?;
+            record.replace(true);
+            Ok(())
+        });
+        sim.run()?;
+        assert!(!*is_closed_again.borrow() || sim.tree().exists("/gate").is_some());
+        Ok(())
+    });
+}
