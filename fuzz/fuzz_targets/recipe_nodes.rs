@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use zookernel::recipes::{Counter, Decision, Dialect, DoubleBarrier, Lock, Partitioner, Queue, Semaphore, TwoPhase};
+use zookernel::recipes::{Counter, Dialect, DoubleBarrier, Lock, Partitioner, Queue, Semaphore, TwoPhase, Vote};
 use zookernel::{CreateMode, Kernel, Version};
 
 /// Each start and end of a path that some recipe would look twice at.
@@ -41,6 +41,6 @@ libfuzzer_sys::fuzz_target!(|nodes: Vec<(u8, &str, &[u8])>| {
     let queue = Queue::new(&session, "/r").bounded(2);
     drop((queue.try_put(b""), queue.try_claim(), queue.try_take()));
     for ballot in TwoPhase::new(&session, "/r").participant("a").open().into_iter().flatten() {
-        drop((ballot.vote(Decision::Commit), ballot.outcome_timeout(Duration::ZERO), ballot.acknowledge()));
+        drop((ballot.vote(Vote::Yes), ballot.outcome_timeout(Duration::ZERO), ballot.acknowledge()));
     }
 });

@@ -48,7 +48,7 @@ pub use queue::{Claim, Item, Queue};
 pub use rw_lock::RwLock;
 pub use semaphore::Semaphore;
 pub use subscription::Subscription;
-pub use two_phase::{Ballot, Decision, Participant, Transaction, TwoPhase};
+pub use two_phase::{Ballot, Decision, Participant, Transaction, TwoPhase, Vote};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/recipes.md")]

@@ -1,6 +1,6 @@
 //! The recipes by which sessions hand over work, meet and decide.
 
-use zookernel::recipes::{Barrier, Counter, Decision, DoubleBarrier, Item, Queue, TwoPhase};
+use zookernel::recipes::{Barrier, Counter, Decision, DoubleBarrier, Item, Queue, TwoPhase, Vote};
 use zookernel::{Fault, Result, Session};
 
 use crate::worlds::World;
@@ -105,14 +105,14 @@ fn a_transaction_commits_only_if_all_vote_for_it(world: &World<'_>) -> Result<()
     let [coordinator, a, b] = world.connect()?;
     let [site, site_a, site_b] = [&coordinator, &a, &b].map(|session| TwoPhase::new(session, "/transfers"));
     for (vote, timeout, outcome) in [
-        (Some(Decision::Commit), PATIENCE, Decision::Commit),
-        (Some(Decision::Abort), PATIENCE, Decision::Abort),
+        (Some(Vote::Yes), PATIENCE, Decision::Commit),
+        (Some(Vote::No), PATIENCE, Decision::Abort),
         (None, MOMENT, Decision::Abort),
     ] {
         let transaction = site.begin(&["a", "b"], b"move 10", timeout)?;
         let ballots = [site_a.participant("a").recv()?, site_b.participant("b").recv()?];
         world.inject(&a, Fault::LoseNextReply)?;
-        ballots[0].vote(Decision::Commit)?;
+        ballots[0].vote(Vote::Yes)?;
         vote.map(|vote| ballots[1].vote(vote)).transpose()?;
         assert_eq!([transaction.outcome()?, ballots[0].outcome()?, ballots[1].outcome()?], [outcome; 3]);
         ballots.into_iter().try_for_each(|ballot| ballot.acknowledge())?;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use zookernel::recipes::Decision::{Abort, Commit};
 use zookernel::recipes::TwoPhase;
+use zookernel::recipes::Vote::{No, Yes};
 use zookernel::{Error, Result};
 
 use crate::support::{ANY, MS, refusal, start, under_every_run_of_losses};
@@ -15,14 +16,14 @@ fn participants_commit_without_their_coordinator_and_one_settles_after_a_restart
     let (kernel, [coordinator, a, b]) = start();
     let _transaction = TwoPhase::new(&coordinator, "/t").begin(&["a", "b"], b"x\ny", TIMEOUT)?;
     kernel.expire(coordinator.id())?;
-    TwoPhase::new(&a, "/t").participant("a").recv()?.vote(Commit)?;
+    TwoPhase::new(&a, "/t").participant("a").recv()?.vote(Yes)?;
     kernel.expire(a.id())?;
 
     let ballot = TwoPhase::new(&b, "/t").participant("b").recv()?;
-    assert_eq!((ballot.vote(Commit)?, ballot.vote(Abort)?, ballot.outcome()?), (Commit, Commit, Commit));
+    assert_eq!((ballot.vote(Yes)?, ballot.vote(No)?, ballot.outcome()?), (Yes, Yes, Commit));
     ballot.acknowledge()?;
     let [ballot] = TwoPhase::new(&a.successor()?, "/t").participant("a").open()?.try_into().unwrap();
-    assert_eq!((ballot.earlier_vote(), ballot.outcome()?, &ballot.payload()[..]), (Some(Commit), Commit, &b"x\ny"[..]));
+    assert_eq!((ballot.earlier_vote(), ballot.outcome()?, &ballot.payload()[..]), (Some(Yes), Commit, &b"x\ny"[..]));
     ballot.acknowledge()?;
     assert!(b.children("/t")?.is_empty());
     Ok(())
@@ -39,12 +40,12 @@ fn a_silent_participant_aborts_it_at_the_deadline_and_cannot_bring_it_back() -> 
     assert!(refusal(site.participant("slow").recv()?.acknowledge()).contains("before it is decided"));
     kernel.advance(2 * MS)?;
     assert_eq!(transaction.outcome()?, Abort);
-    late.vote(Commit)?;
+    late.vote(Yes)?;
     assert_eq!(late.outcome()?, Abort);
     late.acknowledge()?;
     drop(transaction);
 
-    assert!(matches!((later.vote(Commit), later.outcome()), (Err(Error::NoNode { .. }), Err(Error::NoNode { .. }))));
+    assert!(matches!((later.vote(Yes), later.outcome()), (Err(Error::NoNode { .. }), Err(Error::NoNode { .. }))));
     assert!(session.children("/t")?.is_empty());
     Ok(())
 }
@@ -56,7 +57,7 @@ fn a_deleted_vote_counts_against_and_an_edited_decision_is_not_believed() -> Res
     let transaction = site.begin(&["a", "b"], b"", TIMEOUT)?;
     let path = format!("/t/{}", transaction.id());
     session.delete(&format!("{path}/vote-b"), ANY)?;
-    site.participant("a").recv()?.vote(Commit)?;
+    site.participant("a").recv()?.vote(Yes)?;
     assert_eq!(transaction.outcome()?, Abort);
     session.set(&path, b"commit 0 a/b\n", ANY)?;
     assert!(refusal(transaction.outcome()).contains("has been edited"));

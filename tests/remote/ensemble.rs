@@ -105,7 +105,7 @@ fn check_transactions(reports: &Reports) {
     }
     for (id, (outcome, told)) in outcomes {
         assert!(NAMES.iter().all(|name| told.contains(name)), "{id} is known only to {told:?}");
-        assert!(outcome == "Abort" || NAMES.iter().all(|name| votes.contains(&vec![id, name, "Commit"])), "{id}");
+        assert!(outcome == "Abort" || NAMES.iter().all(|name| votes.contains(&vec![id, name, "Yes"])), "{id}");
     }
 }
 

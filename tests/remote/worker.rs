@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
-use zookernel::recipes::{Decision, Election, Guard, Lineage, Lock, Queue, TwoPhase};
+use zookernel::recipes::{Election, Guard, Lineage, Lock, Queue, TwoPhase, Vote};
 use zookernel::{CreateMode, Error, Op, Result, Session, Version, remote};
 
 pub(crate) const NAMES: [&str; 3] = ["ada", "bob", "cyd"];
@@ -121,7 +121,7 @@ impl Worker {
 
     fn vote(&self, session: &Session) -> Result<()> {
         let ballot = TwoPhase::new(session, "/transactions").participant(&self.name).recv()?;
-        let wish = if session.random().is_multiple_of(10) { Decision::Abort } else { Decision::Commit };
+        let wish = if session.random().is_multiple_of(10) { Vote::No } else { Vote::Yes };
         println!("@ vote {} {} {:?}", ballot.id(), self.name, ballot.vote(wish)?);
         let outcome = ballot.outcome()?;
         println!("@ outcome {} {} {outcome:?}\n@ did {outcome:?}", ballot.id(), self.name);

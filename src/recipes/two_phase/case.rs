@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::record::{Decision, Record};
+use super::record::{Decision, Record, Vote};
 use crate::recipes::parts::naming::child_of;
 use crate::recipes::parts::{Patience, read_all, time_until, unexpected};
 use crate::{Data, Error, Result, Session, Stat, Version, ZnodePath};
@@ -50,11 +50,11 @@ impl Case {
             let paths: Vec<_> = record.names.split('/').map(|name| self.vote_path(name)).collect();
             let nodes = read_all(session, &paths)?;
             // A vote that someone has deleted or edited counts against.
-            let votes = || nodes.iter().map(|node| node.as_ref().map_or(Some(Decision::Abort), vote_in));
+            let votes = || nodes.iter().map(|node| node.as_ref().map_or(Some(Vote::No), vote_in));
             let left = time_until(session, record.deadline_ms);
-            let decision = if votes().all(|vote| vote == Some(Decision::Commit)) {
+            let decision = if votes().all(|vote| vote == Some(Vote::Yes)) {
                 Decision::Commit
-            } else if left.is_zero() || votes().any(|vote| vote == Some(Decision::Abort)) {
+            } else if left.is_zero() || votes().any(|vote| vote == Some(Vote::No)) {
                 Decision::Abort
             } else {
                 return Ok(Standing::Open(left));
@@ -98,10 +98,10 @@ impl Case {
 }
 
 /// The vote in a participant's node, if it has voted.
-pub(super) fn vote_in((data, stat): &(Data, Stat)) -> Option<Decision> {
+pub(super) fn vote_in((data, stat): &(Data, Stat)) -> Option<Vote> {
     match stat.version.0 {
         0 => None,
-        1 => Decision::parse(data).or(Some(Decision::Abort)),
-        _ => Some(Decision::Abort),
+        1 if *data == Vote::Yes.word() => Some(Vote::Yes),
+        _ => Some(Vote::No),
     }
 }

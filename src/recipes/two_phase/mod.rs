@@ -17,7 +17,7 @@
 //! ```
 //! use std::time::Duration;
 //! use zookernel::Kernel;
-//! use zookernel::recipes::{Decision, TwoPhase};
+//! use zookernel::recipes::{Decision, TwoPhase, Vote};
 //!
 //! let site = TwoPhase::new(&Kernel::new().connect()?, "/transfers");
 //! let transaction = site.begin(&["bank-a", "bank-b"], b"move 10", Duration::from_secs(5))?;
@@ -25,7 +25,7 @@
 //! let ballots = [site.participant("bank-a").recv()?, site.participant("bank-b").recv()?];
 //! for ballot in &ballots {
 //!     assert_eq!(ballot.payload(), b"move 10");
-//!     ballot.vote(Decision::Commit)?; // Once the work is prepared, and will survive a restart.
+//!     ballot.vote(Vote::Yes)?; // Once the work is prepared, and will survive a restart.
 //! }
 //! for ballot in ballots {
 //!     assert_eq!(ballot.outcome()?, Decision::Commit);
@@ -42,7 +42,7 @@ mod record;
 use std::time::Duration;
 
 pub use participant::{Ballot, Participant};
-pub use record::Decision;
+pub use record::{Decision, Vote};
 
 use super::parts::naming::{check_name, child_of, unique_child};
 use super::parts::{Patience, epoch_ms, misuse};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::case::{Case, VOTE_LABEL, vote_in};
-use super::{Decision, TRANSACTION_LABEL};
+use super::{Decision, TRANSACTION_LABEL, Vote};
 use crate::recipes::parts::naming::check_name;
 use crate::recipes::parts::{Patience, if_present, misuse, or_empty, read_all, read_children};
 use crate::{Children, Data, Error, Result, Session, Version, ZnodePath};
@@ -22,7 +22,7 @@ pub struct Ballot {
     case: Case,
     vote_path: String,
     payload: Data,
-    earlier_vote: Option<Decision>,
+    earlier_vote: Option<Vote>,
 }
 
 impl Participant {
@@ -114,17 +114,17 @@ impl Ballot {
     }
 
     /// How this participant had voted when the ballot was read, as it may have before a restart.
-    pub fn earlier_vote(&self) -> Option<Decision> {
+    pub fn earlier_vote(&self) -> Option<Vote> {
         self.earlier_vote
     }
 
-    /// Votes, and returns the vote that stands: the first is final. A vote to commit is a promise to be able to,
-    /// even after a restart.
+    /// Votes, and returns the vote that stands: the first is final. Act only on the
+    /// [`outcome`](Self::outcome).
     #[track_caller]
-    pub fn vote(&self, vote: Decision) -> Result<Decision> {
+    pub fn vote(&self, vote: Vote) -> Result<Vote> {
         Patience::endless(&self.case.session).retry(|session| {
             let standing = match session.set(&self.vote_path, vote.word().as_bytes(), Version(0)) {
-                Err(Error::BadVersion { .. }) => vote_in(&session.get(&self.vote_path)?).unwrap_or(Decision::Abort),
+                Err(Error::BadVersion { .. }) => vote_in(&session.get(&self.vote_path)?).unwrap_or(Vote::No),
                 written => written.map(|_| vote)?,
             };
             self.case.decide(session, || session.get(&self.case.path))?;

@@ -1,6 +1,6 @@
 //! What a transaction's node holds: `<state> <deadline> <name>/<name>`, a line break, and the payload.
 
-/// A participant's vote, or the outcome of a transaction.
+/// The outcome of a transaction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Decision {
     /// Carry it out.
@@ -10,15 +10,40 @@ pub enum Decision {
 }
 
 impl Decision {
-    pub(super) fn word(self) -> &'static str {
+    fn word(self) -> &'static str {
         match self {
             Self::Commit => "commit",
             Self::Abort => "abort",
         }
     }
 
-    pub(super) fn parse(word: &[u8]) -> Option<Self> {
+    fn parse(word: &[u8]) -> Option<Self> {
         [Self::Commit, Self::Abort].into_iter().find(|decision| decision.word().as_bytes() == word)
+    }
+}
+
+/// What one participant says. It is no outcome: only a [`Decision`] tells whether to carry the work out.
+///
+/// ```compile_fail
+/// # use zookernel::recipes::{Ballot, Decision, Vote};
+/// fn is_committed(ballot: &Ballot) -> bool {
+///     ballot.vote(Vote::Yes).unwrap() == Decision::Commit
+/// }
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Vote {
+    /// A promise to be able to commit, even after a restart.
+    Yes,
+    /// It must be aborted.
+    No,
+}
+
+impl Vote {
+    pub(super) fn word(self) -> &'static str {
+        match self {
+            Self::Yes => "yes",
+            Self::No => "no",
+        }
     }
 }
 

@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use zookernel::recipes::{
-    Barrier, Cache, Config, Counter, Decision, DoubleBarrier, Group, Lock, Partitioner, Queue, Semaphore, ShareEvent,
-    TwoPhase,
+    Barrier, Cache, Config, Counter, DoubleBarrier, Group, Lock, Partitioner, Queue, Semaphore, ShareEvent, TwoPhase,
+    Vote,
 };
 use zookernel::sim::Sim;
 use zookernel::{CreateMode, Error, Result, Session, Version, ZnodePath};
@@ -134,7 +134,7 @@ fn a_transaction_still_has_at_most_one_outcome() {
             sim.process(name).expect_losses().spawn(move |session| {
                 let settle = || {
                     for ballot in TwoPhase::new(&session, PATH).participant(name).open()? {
-                        ballot.vote(Decision::Commit)?;
+                        ballot.vote(Vote::Yes)?;
                         let decision = ballot.outcome()?;
                         assert_eq!(*outcome.borrow_mut().get_or_insert(decision), decision);
                         ballot.acknowledge()?;

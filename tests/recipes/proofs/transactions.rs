@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use zookernel::recipes::{Decision, TwoPhase};
+use zookernel::recipes::{Decision, TwoPhase, Vote};
 
 use crate::scenarios::{MS, Shared, any_span, run_until_quiet, search, work};
 
@@ -53,8 +53,8 @@ fn all_learn_one_decision_whoever_dies_and_then_it_is_cleaned_up() {
                     };
                     if ballot.earlier_vote().is_none() {
                         work(sim, &session);
-                        let vote = if sim.random_below(6) == 0 { Decision::Abort } else { Decision::Commit };
-                        record(&|history| history.promises.extend((vote == Decision::Commit).then_some(name)));
+                        let vote = if sim.random_below(6) == 0 { Vote::No } else { Vote::Yes };
+                        record(&|history| history.promises.extend((vote == Vote::Yes).then_some(name)));
                         ballot.vote(vote)?;
                     }
                     let decision = ballot.outcome()?;
