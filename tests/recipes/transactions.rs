@@ -5,7 +5,7 @@ use std::time::Duration;
 use zookernel::recipes::Decision::{Abort, Commit};
 use zookernel::recipes::TwoPhase;
 use zookernel::recipes::Vote::{No, Yes};
-use zookernel::{Error, Result};
+use zookernel::{CreateMode, Error, Kernel, KernelOptions, Limits, Result};
 
 use crate::support::{ANY, MS, refusal, start, under_every_run_of_losses};
 
@@ -76,4 +76,69 @@ fn no_run_of_losses_begins_a_transaction_twice() {
             assert_eq!((open.len(), open[count - 1].id()), (count, transaction.id()));
         }
     });
+}
+
+#[test]
+fn an_edited_transaction_is_reported_once_to_each_participant_and_passed_over() -> Result<()> {
+    let (kernel, [session]) = start();
+    let site = TwoPhase::new(&session, "/t");
+    let (edited, sound) = (site.begin(&["a", "b"], b"", TIMEOUT)?, site.begin(&["a", "b"], b"", TIMEOUT)?);
+    session.set(&format!("/t/{}", edited.id()), b"oops", ANY)?;
+    let a = site.participant("a");
+    assert!(refusal(a.recv()).contains(edited.id()) && refusal(site.participant("b").open()).contains(edited.id()));
+    kernel.disconnect(session.id())?;
+    kernel.reconnect(session.id())?;
+    for participant in [a, site.participant("b")] {
+        assert_eq!((participant.recv()?.id(), participant.open()?.len()), (sound.id(), 1));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_vote_with_a_strangers_child_is_reported_once_and_passed_over() -> Result<()> {
+    let (_, [session]) = start();
+    let site = TwoPhase::new(&session, "/t");
+    let (stuck, participant) = (site.begin(&["a"], b"", TIMEOUT)?, site.participant("a"));
+    session.create(&format!("/t/{}/vote-a/note", stuck.id()), b"", CreateMode::Persistent)?;
+    let ballot = participant.recv()?;
+    assert_eq!((ballot.vote(Yes)?, ballot.outcome()?), (Yes, Commit));
+    assert!(refusal(ballot.acknowledge()).ends_with("it has a child"));
+    assert!(participant.try_recv()?.is_none());
+    Ok(())
+}
+
+#[test]
+fn a_recv_makes_two_reads_however_many_transactions_wait_for_another() -> Result<()> {
+    let (kernel, [session]) = start();
+    let site = TwoPhase::new(&session, "/t");
+    let participant = site.participant("live");
+    for round in 0..300 {
+        site.begin(&["live", "dead"], b"", TIMEOUT)?.abort()?;
+        let before = kernel.counters().reads;
+        let ballot = participant.recv()?;
+        assert!(round == 0 || kernel.counters().reads - before == 2);
+        assert_eq!(ballot.outcome()?, Abort);
+        ballot.acknowledge()?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_participant_gets_transactions_in_order_even_if_it_falls_behind_its_events() -> Result<()> {
+    for backlog in [2, 1_000] {
+        let options = KernelOptions::new().limits(Limits::new().watcher_backlog(backlog));
+        let site = TwoPhase::new(&Kernel::with_options(options).connect()?, "/");
+        let participant = site.participant("a");
+        for count in 0..9 {
+            if count % 3 == 0 {
+                assert_eq!(
+                    Vec::from_iter(participant.open()?.iter().map(|b| b.payload()[0])),
+                    Vec::from_iter(0..count)
+                );
+            }
+            site.begin(&["a"], &[count], TIMEOUT)?;
+            site.begin(&["aa"], b"", TIMEOUT)?;
+        }
+    }
+    Ok(())
 }

@@ -9,7 +9,7 @@
 //! **Guarantee.** Everyone learns the same decision, and it is to commit only if every participant voted for that.
 //! Nobody waits past the deadline for one who has died, the coordinator included. A transaction stays until each
 //! participant has acknowledged it, so one that restarts finds it under its name. Nothing creates its nodes a second
-//! time, so a slow participant cannot bring it back.
+//! time, so a slow participant cannot bring it back. One that someone has edited is reported once and passed over.
 //!
 //! **Connection loss.** Every step is safe to repeat, and is repeated after a lost reply. Votes and decisions outlive
 //! sessions. A coordinator that must learn the outcome even after a restart names itself as a participant.
@@ -35,13 +35,20 @@
 //! # Ok::<(), zookernel::Error>(())
 //! ```
 
+mod ballot;
 mod case;
+mod inbox;
 mod participant;
 mod record;
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
-pub use participant::{Ballot, Participant};
+use parking_lot::Mutex;
+
+pub use ballot::Ballot;
+pub use participant::Participant;
 pub use record::{Decision, Vote};
 
 use super::parts::naming::{check_name, child_of, unique_child};
@@ -57,7 +64,11 @@ const TRANSACTION_LABEL: &str = "tx-";
 pub struct TwoPhase {
     session: Session,
     path: ZnodePath,
+    spoiled: Spoiled,
 }
+
+/// The paths of votes that cannot be settled. Each has been reported, and must not hold up those behind it.
+type Spoiled = Arc<Mutex<BTreeSet<String>>>;
 
 /// The coordinator's side of a transaction, which is not cleaned up while this and its session last. Dropping it
 /// leaves the participants to finish by themselves.
@@ -69,7 +80,7 @@ pub struct Transaction {
 impl TwoPhase {
     /// The transactions below `path`. Nothing is sent until it is used.
     pub fn new(session: &Session, path: &str) -> Self {
-        Self { session: session.clone(), path: path.into() }
+        Self { session: session.clone(), path: path.into(), spoiled: Spoiled::default() }
     }
 
     /// Puts `payload` to the vote of `participants`. It is aborted unless all have voted to commit by the time that
@@ -100,7 +111,7 @@ impl TwoPhase {
 
     /// The side of the participant called `name`. A process that restarts uses the same name again.
     pub fn participant(&self, name: &str) -> Participant {
-        Participant::new(&self.session, &self.path, name)
+        Participant::new(self, name)
     }
 
     /// The coordinator's node keeps the first attempt from being cleaned up, so a second cannot succeed as well.
