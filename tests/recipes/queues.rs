@@ -132,3 +132,51 @@ fn each_take_makes_one_read_and_one_write_however_long_the_queue() -> Result<()>
     assert_eq!((after.reads - before.reads, after.writes - before.writes), (100, 100));
     Ok(())
 }
+
+#[test]
+#[cfg(feature = "sim")]
+fn puts_that_find_the_queue_full_list_it_only_once() {
+    use zookernel::sim::{Call, FaultKind, Faults, Simulation};
+
+    Simulation::new().seeds(0..2).faults(Faults::none()).ignore_environment().check(|sim| {
+        let consumer = sim.connect()?;
+        let queue = Queue::new(&consumer, "/q").bounded(50);
+        (0..50).try_for_each(|_| queue.put(b""))?;
+        if sim.seed() == 1 {
+            consumer.create("/q/items/stranger", b"", CreateMode::Persistent)?;
+        }
+        let items = consumer.children("/q/items")?;
+        sim.on(Call::children().nth(2), "producer", FaultKind::LostReply);
+        sim.spawn("producer", move |session| {
+            let queue = Queue::new(&session, "/q").bounded(50);
+            for item in items.iter().filter(|name| name.starts_with("item")).take(20) {
+                assert!(!queue.try_put(b"")? && !queue.put_timeout(b"", MS)?);
+                session.delete(&format!("/q/items/{item}"), ANY)?;
+                queue.put(b"")?;
+            }
+            assert!(session.children("/").is_err(), "this is not its second listing");
+            Ok(())
+        });
+        sim.run()
+    });
+}
+
+#[test]
+fn the_bound_is_exact_while_strangers_come_and_go() -> Result<()> {
+    let (_, [session]) = start();
+    let (queue, mut random, mut items) = (Queue::new(&session, "/q").bounded(8), fastrand::Rng::with_seed(1), 1);
+    queue.put(b"")?;
+    for _ in 0..2_000 {
+        let stranger = format!("/q/items/stranger-{}", random.u8(..2));
+        match random.u8(..10) {
+            0 => drop(session.create(&stranger, b"", CreateMode::Persistent)),
+            1 => drop(session.delete(&stranger, ANY)),
+            2..5 => items -= usize::from(queue.try_take()?.is_some()),
+            _ => {
+                assert_eq!(queue.try_put(b"")?, items < 8);
+                items = 8.min(items + 1);
+            }
+        }
+    }
+    Ok(())
+}

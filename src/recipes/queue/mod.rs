@@ -3,7 +3,8 @@
 //! **Layout.** An item is a persistent `<path>/items/item_<token>_<priority>_<due>_<seq>`, and a claim on it is its
 //! ephemeral child `claim-<hex>`. The data of `<path>/items` is the bound in decimal, if there is one. A handle that
 //! has written keeps an ephemeral [receipt](super::parts::Receipts) under `<path>`. A consumer lists the items once,
-//! and from then on follows them through one recursive watch.
+//! and from then on follows them through one recursive watch. A producer that finds the queue full lists them once
+//! for each bound's worth of puts, and otherwise goes by the folder's counts.
 //!
 //! **Guarantee.** A put queues its item once. Consumers get the first item that is due and unclaimed: by priority,
 //! then those with no delay, then by due time, then in the order put. [`take`](Queue::take) delivers at most once.
@@ -35,6 +36,7 @@
 //! ```
 
 mod backlog;
+mod census;
 mod claim;
 mod consumer;
 mod item;
@@ -43,6 +45,8 @@ mod producer;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use parking_lot::Mutex;
+
 pub use claim::Claim;
 pub use item::Item;
 
@@ -50,8 +54,9 @@ use super::parts::naming::child_of;
 use super::parts::{Patience, Pool, Receipts, or_empty};
 #[cfg(doc)]
 use crate::Error;
-use crate::{Children, Result, Session, ZnodePath};
+use crate::{Result, Session, ZnodePath};
 use backlog::Backlog;
+use census::Census;
 use item::Rank;
 
 /// A queue. Keep one for many calls: its first put or take costs more than the rest. See the [module](self) for its
@@ -63,6 +68,8 @@ pub struct Queue {
     bound: Option<usize>,
     receipts: Receipts,
     backlogs: Arc<Pool<Box<Backlog>>>,
+    /// The last listing that a put made of a full queue.
+    census: Arc<Mutex<Option<Arc<Census>>>>,
     /// Whether `items` is known to be there, with no bound.
     is_open: Arc<AtomicBool>,
 }
@@ -76,6 +83,7 @@ impl Queue {
             bound: None,
             receipts: Receipts::new(session, path),
             backlogs: Arc::default(),
+            census: Arc::default(),
             is_open: Arc::default(),
         }
     }
@@ -92,7 +100,7 @@ impl Queue {
     pub fn len(&self) -> Result<usize> {
         Patience::none(&self.session).retry(|session| {
             session.sync(&self.items)?;
-            Ok(count_items(&or_empty(session.children(&self.items))?))
+            Ok(or_empty(session.children(&self.items))?.iter().filter_map(Rank::parse).count())
         })
     }
 
@@ -101,8 +109,4 @@ impl Queue {
     pub fn is_empty(&self) -> Result<bool> {
         Ok(self.len()? == 0)
     }
-}
-
-fn count_items(children: &Children) -> usize {
-    children.iter().filter_map(Rank::parse).count()
 }

@@ -1,9 +1,10 @@
 //! Putting items in a queue.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::{Item, Queue, count_items};
+use super::{Census, Item, Queue};
 use crate::recipes::parts::naming::own_number;
 use crate::recipes::parts::{Patience, if_present, misuse, unexpected};
 use crate::{CreateMode, Error, Op, OpResult, Result, Session, Stat, Version};
@@ -79,20 +80,42 @@ impl Queue {
         if bound == 0 {
             return Err(misuse(format!("the queue at {} needs a bound of at least one", self.items)));
         }
-        loop {
-            let folder = patience.retry(|session| self.open_folder(session, bound_text))?;
-            if (folder.num_children as usize) < bound {
-                return Ok(Some(folder.version));
-            }
-            // The server may lag, and strangers' nodes take no room.
-            let watcher = patience.session().watcher();
-            let list = |session: &Session| session.sync(&self.items).and_then(|()| watcher.children(&self.items));
-            match if_present(patience.retry(list))? {
-                Some(children) if count_items(&children) >= bound => drop(patience.wait(&watcher)?),
-                Some(_) => return Ok(Some(folder.version)),
-                None => {}
-            }
+        let folder = patience.retry(|session| self.open_folder(session, bound_text))?;
+        if (folder.num_children as usize) < bound {
+            return Ok(Some(folder.version));
         }
+        // A one-shot watch on the children would come with a listing.
+        let watcher = patience.session().watcher();
+        if patience.may_wait() {
+            patience.retry(|_| watcher.watch_persistent(&self.items))?;
+        }
+        loop {
+            if let Some(version) = patience.retry(|session| self.find_room(session, bound, bound_text))? {
+                return Ok(Some(version));
+            }
+            patience.wait(&watcher)?;
+            while watcher.try_recv()?.is_some() {}
+        }
+    }
+
+    /// Looks closely at a queue that seems full: the server may lag, and strangers' nodes take no room.
+    fn find_room(&self, session: &Session, bound: usize, bound_text: &str) -> Result<Option<Version>> {
+        session.sync(&self.items)?;
+        let folder = self.open_folder(session, bound_text)?;
+        let has_room = (folder.num_children as usize) < bound || self.count_items(session, &folder, bound)? < bound;
+        Ok(has_room.then_some(folder.version))
+    }
+
+    /// The number of items as of `folder` or later.
+    fn count_items(&self, session: &Session, folder: &Stat, bound: usize) -> Result<usize> {
+        let last = self.census.lock().clone();
+        if let Some(census) = last
+            && let Some(count) = census.count(session, &self.items, folder, bound)?
+        {
+            return Ok(count);
+        }
+        let Some((children, folder)) = if_present(session.children_with_stat(&self.items))? else { return Ok(0) };
+        Ok(self.census.lock().insert(Arc::new(Census::new(&children, folder))).items())
     }
 
     fn open_folder(&self, session: &Session, bound_text: &str) -> Result<Stat> {
