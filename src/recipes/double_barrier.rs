@@ -2,7 +2,8 @@
 //!
 //! **Layout.** Each member creates an ephemeral `<path>/_c_<uuid>-member-<seq>` that holds `waiting <size>`. One who
 //! finds enough waiting admits the earliest `<size>` in one multi, which sets each to `inside <first> <last>`: the
-//! numbers that bound that round. There is no marker node. Leaving deletes the member's node.
+//! numbers that bound that round. There is no marker node. Leaving deletes the member's node. An arrival lists the
+//! members, but only one that may fill a round reads more than a few of them.
 //!
 //! **Guarantee.** Members enter only in whole rounds of `<size>` who were all there at one moment, and any beyond
 //! that wait for the next round. None finishes leaving until each of its round has left or died. A member that gives
@@ -32,7 +33,7 @@ use std::time::Duration;
 use super::parts::naming::{child_of, marked, own_number};
 use super::parts::{Arrival, Patience, arrive, await_departure, if_present, misuse, or_empty, read_all, unexpected};
 use super::{Dialect, Guard};
-use crate::{Children, Error, Op, Result, Session, Stat, Version, ZnodePath, Zxid};
+use crate::{Children, Data, Error, Op, Result, Session, Stat, Version, ZnodePath, Zxid};
 
 /// A double barrier. See the [module](self) for its layout and guarantee.
 #[derive(Debug, Clone)]
@@ -58,7 +59,20 @@ struct Round {
     admitted_at: Zxid,
 }
 
+/// What an earlier member's node says.
+enum Standing {
+    Waiting(Version),
+    /// With the number of the last of its round.
+    Inside {
+        last: u32,
+    },
+    /// Gone, edited or a stranger's.
+    Absent,
+}
+
 const MARKER: &str = "-member-";
+/// So many members are read in one request, which is cheaper than first asking whether there is need to.
+const FEW: usize = 4;
 
 impl DoubleBarrier {
     /// The barrier at `path`, for rounds of `size` members. Nothing is sent until it is entered.
@@ -119,26 +133,18 @@ impl DoubleBarrier {
         patience.retry(|session| {
             loop {
                 let children = listed.take().map_or_else(|| or_empty(session.children(&self.path)), Ok)?;
-                let mut earlier: Vec<_> = members(&self.path, &children, 0..=own_number);
-                earlier.retain(|(_, path)| *own != *path);
-                let mut queue = Vec::new();
-                for ((number, path), node) in earlier.iter().zip(read_all(session, earlier.iter().map(|m| &m.1))?) {
-                    match node.filter(|(_, stat)| stat.ephemeral_owner.is_some()) {
-                        Some((data, stat)) if data == waiting => queue.push((*number, &**path, stat.version)),
-                        Some((data, Stat { version: Version(0), .. })) if data.starts_with(b"waiting ") => {
-                            let theirs = data["waiting ".len()..].escape_ascii().to_string();
-                            let reason = format!("is in use with a size of {theirs:.40}, not {}", self.size);
-                            return Err(unexpected(&self.path, reason));
-                        }
-                        _ => {}
-                    }
+                let mut earlier: Vec<_> = marked(&children, MARKER).filter(|member| member.0 < own_number).collect();
+                earlier.sort_unstable();
+                if earlier.len() > FEW && self.is_short(session, &earlier, waiting)? {
+                    return Ok(None);
                 }
-                queue.push((own_number, own, Version(0)));
+                let mut queue = self.waiting_among(session, &earlier, waiting)?;
+                queue.push((own_number, own.to_string(), Version(0)));
                 let Some(round) = queue.get(..self.size) else { return Ok(None) };
                 let numbers = round[0].0..=round[self.size - 1].0;
                 let inside = format!("inside {} {}", numbers.start(), numbers.end());
                 let ops: Vec<_> =
-                    round.iter().map(|&(_, path, version)| Op::set(path, inside.as_bytes(), version)).collect();
+                    round.iter().map(|(_, path, version)| Op::set(&**path, inside.as_bytes(), *version)).collect();
                 match session.multi(&ops) {
                     Ok(results) if queue.len() == self.size => {
                         return Ok(results[0].stat().map(|stat| Round { numbers, admitted_at: stat.mzxid }));
@@ -151,6 +157,61 @@ impl DoubleBarrier {
                 }
             }
         })
+    }
+
+    /// Whether too few of `earlier` are waiting to make a round with one more. Rounds are admitted from the front, so
+    /// one who is inside has nobody waiting before it. The first who waits speaks for the others on the size.
+    fn is_short(&self, session: &Session, earlier: &[(u32, &str)], waiting: &str) -> Result<bool> {
+        let needed = self.size - 1;
+        let mut rest = &earlier[earlier.len().saturating_sub(needed)..];
+        while let Some(((number, name), later)) = rest.split_first() {
+            let node = if_present(session.get(&child_of(&self.path, &[name])))?;
+            rest = match self.standing(*number, node, waiting)? {
+                Standing::Inside { last } => &later[later.partition_point(|member| member.0 <= last)..],
+                _ if rest.len() == needed => return Ok(false),
+                Standing::Waiting(_) => break,
+                Standing::Absent => later,
+            };
+        }
+        Ok(needed > 0)
+    }
+
+    /// The number, path and version of each of `earlier` that is waiting, in order.
+    fn waiting_among(
+        &self,
+        session: &Session,
+        earlier: &[(u32, &str)],
+        waiting: &str,
+    ) -> Result<Vec<(u32, String, Version)>> {
+        let mut queue = Vec::new();
+        'batches: for batch in earlier.rchunks(self.size.max(FEW)) {
+            let paths: Vec<_> = batch.iter().map(|(_, name)| child_of(&self.path, &[name])).collect();
+            let nodes = read_all(session, &paths)?;
+            for ((&(number, _), path), node) in batch.iter().zip(paths).zip(nodes).rev() {
+                match self.standing(number, node, waiting)? {
+                    Standing::Waiting(version) => queue.push((number, path, version)),
+                    Standing::Inside { .. } => break 'batches,
+                    Standing::Absent => {}
+                }
+            }
+        }
+        queue.reverse();
+        Ok(queue)
+    }
+
+    fn standing(&self, number: u32, node: Option<(Data, Stat)>, waiting: &str) -> Result<Standing> {
+        match node.filter(|(_, stat)| stat.ephemeral_owner.is_some()) {
+            Some((data, stat)) if data == waiting => Ok(Standing::Waiting(stat.version)),
+            Some((data, Stat { version: Version(0), .. })) if data.starts_with(b"waiting ") => {
+                let theirs = data["waiting ".len()..].escape_ascii().to_string();
+                Err(unexpected(&self.path, format!("is in use with a size of {theirs:.40}, not {}", self.size)))
+            }
+            node => {
+                let round = node.and_then(|(data, stat)| Round::parse(&data, &stat));
+                let round = round.filter(|round| round.numbers.contains(&number));
+                Ok(round.map_or(Standing::Absent, |round| Standing::Inside { last: *round.numbers.end() }))
+            }
+        }
     }
 }
 

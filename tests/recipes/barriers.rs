@@ -1,7 +1,7 @@
 //! The barrier and the double barrier.
 
 use zookernel::recipes::{Barrier, DoubleBarrier};
-use zookernel::{CreateMode, Result};
+use zookernel::{Acl, CreateMode, Perms, Result};
 
 use crate::support::{ANY, blocked, refusal, start, under_every_run_of_losses};
 
@@ -68,5 +68,30 @@ fn a_member_is_told_if_it_disagrees_on_the_size_or_is_edited() -> Result<()> {
     b.set(&a.ephemerals()?[0], b"oops", ANY)?;
     assert!(refusal(entering.join().unwrap()).ends_with("has been edited"));
     assert!(b.children("/b")?.is_empty());
+    Ok(())
+}
+
+#[test]
+fn an_arrival_that_cannot_fill_a_round_reads_only_the_first_who_waits() -> Result<()> {
+    let (kernel, [session]) = start();
+    let plant = |data: &str, perms| {
+        let acl = [Acl::world(perms)];
+        session.create_with_acl("/b/x-member-", data.as_bytes(), CreateMode::EphemeralSequential, &acl).map(drop)
+    };
+    let reads_to_try = || {
+        let before = kernel.counters().reads;
+        assert!(DoubleBarrier::new(&session, "/b", 50).try_enter().unwrap().is_none());
+        kernel.counters().reads - before
+    };
+    // One request can read many nodes, so those that must not be read refuse it.
+    session.ensure_path("/b", CreateMode::Persistent)?;
+    (0..50).try_for_each(|number| plant("inside 0 49", if number == 41 { Perms::ALL } else { Perms::WRITE }))?;
+    (0..40).try_for_each(|place| plant("waiting 50", if place == 0 { Perms::ALL } else { Perms::WRITE }))?;
+    // The listing, one who is inside, the first who waits, and its own node.
+    assert_eq!(reads_to_try(), 4);
+    let inside = session.ephemerals()?;
+    inside[..50].iter().try_for_each(|member| session.delete(member, ANY))?;
+    assert_eq!(reads_to_try(), 3);
+    assert_eq!(refusal(DoubleBarrier::new(&session, "/b", 60).enter()), "/b is in use with a size of 50, not 60");
     Ok(())
 }

@@ -23,6 +23,11 @@ fn a_double_barrier_serves_round_after_round_with_members_to_spare() {
 }
 
 #[test]
+fn a_crowd_too_large_to_read_at_each_arrival_still_goes_through_in_rounds() {
+    search().check(|sim| meeting::run(sim, (8, [3, 7][sim.seed() as usize % 2], 1), enter));
+}
+
+#[test]
 fn nobody_passes_a_closed_barrier_and_opening_it_frees_everyone() {
     search().check(|sim| {
         Barrier::new(&sim.connect()?, "/gate").close()?;

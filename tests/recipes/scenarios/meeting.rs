@@ -46,7 +46,7 @@ pub(crate) fn run(
         }
     });
     let is_done = move |minutes: &Shared<Minutes>| minutes.borrow().passes.iter().all(|&count| count >= passes);
-    for (member, name) in ["a", "b", "c", "d"].into_iter().take(members).enumerate() {
+    for (member, name) in ["a", "b", "c", "d", "e", "f", "g", "h"].into_iter().take(members).enumerate() {
         let minutes = minutes.clone();
         sim.process(name).daemon().keep_session().spawn(move |session| {
             let mut form = Form::draw(sim);
