@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use zookernel::recipes::{
     Barrier, Cache, Config, Counter, DoubleBarrier, Election, GrantStatus, Group, KeptNode, Lock, MultiLock, Names,
-    Partitioner, Queue, RwLock, Semaphore, ShareEvent, TwoPhase,
+    Partitioner, Queue, RwLock, Semaphore, ShareEvent, Subscription, TwoPhase,
 };
-use zookernel::{Cancel, CreateMode, Error, Result, Session};
+use zookernel::{Cancel, CreateMode, Error, Result, Session, Watcher};
 
 use crate::support::{blocked, start, until};
 
@@ -16,7 +16,7 @@ const LONG: Duration = Duration::from_secs(1_000);
 /// A timed call that [`obstruct`] holds up, and whether it got anything.
 type Call = fn(&Session, Duration) -> Result<bool>;
 
-const CALLS: [(&str, Call); 19] = [
+const CALLS: [(&str, Call); 18] = [
     ("lock", |s, t| Ok(Lock::new(s, "/lock").acquire_timeout(t)?.is_some())),
     ("reader", |s, t| Ok(RwLock::new(s, "/lock").reader().acquire_timeout(t)?.is_some())),
     ("multi-lock", |s, t| Ok(MultiLock::new(s, ["/free", "/lock"]).acquire_timeout(t)?.is_some())),
@@ -38,20 +38,17 @@ const CALLS: [(&str, Call); 19] = [
         }
     }),
     ("participant", |s, t| Ok(TwoPhase::new(s, "/site").participant("b").recv_timeout(t)?.is_some())),
-    ("outcome", |s, t| Ok(TwoPhase::new(s, "/site").participant("a").open()?[0].outcome_timeout(t)?.is_some())),
+    ("outcome", |s, t| Ok(TwoPhase::new(s, "/site").begin(&["a"], b"", 2 * LONG)?.outcome_timeout(t)?.is_some())),
     ("subscription", |s, t| {
-        let (mut updates, deadline) = (Config::new(s, "/empty").subscribe("key"), s.now().saturating_add(t));
-        Ok(updates.recv_timeout(t)?.is_some() && updates.recv_timeout(deadline.saturating_sub(s.now()))?.is_some())
+        let await_node = |watcher: &Watcher| {
+            while watcher.exists("/empty")?.is_none() {
+                watcher.recv()?;
+            }
+            Ok(())
+        };
+        Ok(Subscription::new(s, await_node).recv_timeout(t)?.is_some())
     }),
     ("kept node", |s, t| Ok(KeptNode::create_timeout(s, "/group/taken", b"", t)?.is_some())),
-    ("guard", |s, t| {
-        let (guard, deadline) = (Lock::new(s, "/free").acquire()?, s.now().saturating_add(t));
-        match guard.wait_for_change_timeout(GrantStatus::Held, t)? {
-            Some(GrantStatus::Lost) => s.exists("/").map(|_| true),
-            Some(seen) => Ok(guard.wait_for_change_timeout(seen, deadline.saturating_sub(s.now()))?.is_some()),
-            None => Ok(false),
-        }
-    }),
 ];
 
 fn obstruct(session: &Session) -> Result<impl Sized> {
@@ -103,6 +100,20 @@ fn a_views_deadline_is_an_error_during_a_timed_call_and_after_it() -> Result<()>
         assert_eq!([call(&view, LONG), call(&view, Duration::ZERO)], [const { Err(Error::TimedOut) }; 2], "{name}");
         assert!(session.ephemerals()?.is_empty() && Lock::new(&view, "/lock").try_acquire()?.is_none(), "{name}");
     }
+    Ok(())
+}
+
+#[test]
+fn a_wait_for_a_change_gives_none_only_for_its_own_timeout() -> Result<()> {
+    let (kernel, [session]) = start();
+    let view = session.with_timeout(TIMEOUT);
+    let (guard, mut updates) = (Lock::new(&view, "/lock").acquire()?, Config::new(&view, "/c").subscribe("key"));
+    updates.recv()?;
+    assert_eq!(guard.wait_for_change_timeout(GrantStatus::Held, Duration::ZERO), Ok(None));
+    assert_eq!(updates.recv_timeout(Duration::ZERO), Ok(None));
+    kernel.advance(TIMEOUT)?;
+    assert_eq!(guard.wait_for_change_timeout(GrantStatus::Held, LONG), Err(Error::TimedOut));
+    assert_eq!(updates.recv_timeout(LONG), Err(Error::TimedOut));
     Ok(())
 }
 
