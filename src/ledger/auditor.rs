@@ -29,9 +29,9 @@ pub struct Auditor {
 impl Ledgers {
     /// Starts an auditor, which does as [`replicate`](Self::replicate) does once a bookie has been missing for `grace`,
     /// and again after each further `grace` while something cannot be repaired. That is the time for a bookie to come
-    /// back and for its writers to move on: 30 seconds suits most. It is at least a millisecond.
+    /// back and for its writers to move on: 30 seconds suits most. It is rounded up to a millisecond.
     ///
-    /// Of several auditors, one is elected to do the work.
+    /// Of several auditors, one is elected to do the work. It runs until it is dropped, whatever a view says.
     pub fn audit(&self, grace: Duration) -> Result<Auditor> {
         let (stop, reports) = (Cancel::new(), Channel::new());
         let duty = Duty {
@@ -39,7 +39,7 @@ impl Ledgers {
             grace: grace.max(Duration::from_millis(1)),
             reports: reports.clone(),
         };
-        self.session().with_cancel(&stop).spawn("auditor", move |session| duty.run(&session))?;
+        self.session().detached().with_cancel(&stop).spawn("auditor", move |session| duty.run(&session))?;
         Ok(Auditor { session: self.session().clone(), stop, reports })
     }
 }

@@ -44,13 +44,14 @@ impl Registry {
     /// The ZooKeeper registry in `session`'s tree, be that embedded, simulated or remote.
     ///
     /// It keeps the session open, and carries on in a [successor](Session::successor) if that expires. Closing the
-    /// session closes the registry, and so does the deadline or the cancellation of a view.
+    /// session closes the registry. A view's deadline and cancellation do not reach it, since it outlasts the call.
     pub fn on(session: &Session) -> Result<Self> {
         Self::on_with(session, RegistryOptions::new())
     }
 
     /// As [`on`](Self::on), with options.
     pub fn on_with(session: &Session, options: RegistryOptions) -> Result<Self> {
+        let session = &session.detached();
         let mut members = Members::new(session.weak(), 1);
         members.add("the registry".into(), options, |client| ZooKeeperStore::on(client, session))?;
         Ok(members.into())

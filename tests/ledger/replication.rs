@@ -96,13 +96,15 @@ fn an_auditor_gives_a_bookie_time_to_return_and_a_writer_time_to_move_on() {
 }
 
 #[test]
-fn an_auditor_outlives_its_session_and_keeps_trying_until_there_is_a_spare() {
+fn an_auditor_outlives_its_view_and_its_session_and_keeps_trying_until_there_is_a_spare() {
     with_bookies(2, |cluster| {
         let mut writer = cluster.ledgers.create(quorums(2, 2, 2))?;
         writer.append(b"0")?;
         let ledgers = cluster.ledgers.clone();
         cluster.sim.process("auditor").daemon().spawn_fallible(move |session| -> Result<()> {
-            let _auditor = ledgers.on(&session).audit(GRACE)?;
+            let cancel = zookernel::Cancel::new();
+            let _auditor = ledgers.on(&session.with_cancel(&cancel)).audit(GRACE)?;
+            cancel.cancel();
             Ok(zookernel::Channel::new().recv(&session)?)
         });
         cluster.sim.run()?;

@@ -270,3 +270,14 @@ fn an_outage_is_a_transient_error_and_a_closed_registry_is_not() {
     registry.close();
     assert_eq!(calls(), [const { Some(Error::RegistryClosed) }; 3]);
 }
+
+#[test]
+fn a_registry_outlasts_the_view_that_it_was_made_from() {
+    let (kernel, cancel) = (Kernel::new(), zookernel::Cancel::new());
+    let registry = Registry::on(&kernel.connect().unwrap().with_cancel(&cancel).without_waiting()).unwrap();
+    cancel.cancel();
+    let subscription = registry.subscribe(&url("consumer://h/shop.Cart")).unwrap();
+    subscription.recv().unwrap();
+    let _held = registry.register(&url("tri://h:1/shop.Cart")).unwrap();
+    assert!(subscription.recv().is_ok());
+}
