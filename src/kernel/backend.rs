@@ -21,7 +21,7 @@ pub(super) struct Embedded {
     session: SessionId,
     timeout: Duration,
     #[cfg(feature = "store")]
-    _keeper: Option<Arc<super::durable::Keeper>>,
+    keeper: parking_lot::Mutex<Option<Arc<super::durable::Keeper>>>,
 }
 
 impl Embedded {
@@ -36,7 +36,7 @@ impl Embedded {
             session,
             timeout,
             #[cfg(feature = "store")]
-            _keeper: kernel.keeper.get().and_then(std::sync::Weak::upgrade),
+            keeper: kernel.keeper.get().and_then(std::sync::Weak::upgrade).into(),
         };
         kernel.settle(zxid).inspect_err(|_| backend.close()).map_err(Refusal::into_bare_error)?;
         Ok(Arc::new(backend))
@@ -125,6 +125,13 @@ impl Backend for Embedded {
     fn close(&self) {
         // A journal that has failed says so to every later call.
         drop(self.kernel.control(|engine, now| engine.close(self.client, now)));
+    }
+
+    #[cfg(feature = "store")]
+    fn release(&self) {
+        self.close();
+        let keeper = self.keeper.lock().take();
+        drop(keeper);
     }
 
     fn successor(&self, _: &Session) -> Result<Arc<dyn Backend>> {

@@ -24,9 +24,7 @@ impl Ledgers {
         let path = self.path("ids");
         loop {
             let Some(Counter { base, version, issued }) = self.counter()? else {
-                // A former counter may have issued ids that have left no trace here, so skip all that it could have.
-                let known = self.list()?.pop().unwrap_or(0).max(self.last_id().load(Ordering::SeqCst));
-                self.ensure_node(&path, &write_base(known.next_multiple_of(IDS_PER_COUNTER)))?;
+                self.ensure_counter()?;
                 continue;
             };
             if !(0..i32::MAX).contains(&version.0) {
@@ -41,6 +39,16 @@ impl Ledgers {
                 Err(error) => return Err(error.into()),
             }
         }
+    }
+
+    /// As [`check_tree`](Self::check_tree), and makes the counter if there is none.
+    pub(super) fn ensure_counter(&self) -> Result<()> {
+        if self.counter()?.is_some() {
+            return Ok(());
+        }
+        // A former counter may have issued ids that have left no trace here, so skip all that it could have.
+        let known = self.list()?.pop().unwrap_or(0).max(self.last_id().load(Ordering::SeqCst));
+        self.ensure_node(&self.path("ids"), &write_base(known.next_multiple_of(IDS_PER_COUNTER)))
     }
 
     /// Remembers that `ledger` has been issued.

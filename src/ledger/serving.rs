@@ -90,7 +90,8 @@ impl Ledgers {
             // A cookie is for life, so an empty store gets none for a name that it cannot have.
             None if self.read_node(&self.path(&below), None, |_| Ok(()))?.is_some() => return refuse(TAKEN),
             None => {
-                self.check_tree()?;
+                // Or a backup from before the first ledger would pass for a tree whose counter was deleted on purpose.
+                self.ensure_counter()?;
                 match self.ask_unserved(bookie, Request::Enrol { cookie: format!("{instance} {fresh}") })? {
                     Some(Answer::Cookie(cookie)) => cookie,
                     other => return failure(other),

@@ -85,7 +85,13 @@ impl Barrier {
             Ok(session.exists(&self.path)?.map(|stat| stat.czxid))
         };
         let delete = |session: &Session| if_present(session.delete(&self.path, Version::ANY)).map(drop);
-        let Some(closed_at) = patience.retry(look)? else { return Ok(()) };
+        let closed_at = match patience.retry(look) {
+            Ok(Some(czxid)) => czxid,
+            Ok(None) => return Ok(()),
+            // Deleting needs no right to read, but a lost reply then stays unknown.
+            Err(Error::NoAuth { .. }) => return delete(patience.session()),
+            Err(error) => return Err(error),
+        };
         match delete(patience.session()) {
             Err(unknown @ Error::ConnectionLoss { .. }) => {
                 let again =

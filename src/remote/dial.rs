@@ -123,9 +123,11 @@ impl Dialler {
         let mut addresses: Vec<_> =
             resolved.map_err(|error| io::Error::other(format!("cannot resolve it: {error}")))?.collect();
         shuffle(&mut addresses);
-        let (share, mut failure) = (share / addresses.len().max(1) as u32, io::Error::other("it has no address"));
+        let (turn_ends, mut failure) = (Instant::now() + share, io::Error::other("it has no address"));
         for (index, &address) in addresses.iter().enumerate() {
-            match self.try_address(server, address, resume, end.min(Instant::now() + share)) {
+            // One that refuses at once leaves its time to the rest.
+            let part = turn_ends.saturating_duration_since(Instant::now()) / (addresses.len() - index) as u32;
+            match self.try_address(server, address, resume, end.min(Instant::now() + part)) {
                 // Of `localhost`'s two addresses, the one where something listens has more to say.
                 Err(error) if index > 0 && error.kind() == ErrorKind::ConnectionRefused => {}
                 Err(error) => failure = error,

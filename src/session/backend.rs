@@ -36,6 +36,11 @@ pub(crate) trait Backend: Send + Sync {
     fn renew(&self) -> Result<(), Refusal>;
     /// Does nothing if the session has ended.
     fn close(&self);
+
+    /// The last strong handle has gone. Weak ones, as in tasks that have yet to end, must keep nothing in use.
+    fn release(&self) {
+        self.close();
+    }
     #[track_caller]
     fn successor(&self, session: &Session) -> Result<Arc<dyn Backend>>;
 

@@ -74,7 +74,7 @@ struct Keeper(Arc<dyn Backend>);
 
 impl Drop for Keeper {
     fn drop(&mut self) {
-        self.0.close();
+        self.0.release();
     }
 }
 

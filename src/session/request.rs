@@ -168,6 +168,8 @@ impl Session {
 
     #[cold]
     fn too_large(&self, path: &str, bytes: usize, limit: usize) -> Error {
-        self.check_path(path, true).err().unwrap_or_else(|| Error::TooLarge { path: path.into(), bytes, limit })
+        // It is not known here whether a suffix is to come, so the path is blamed only if it is invalid either way.
+        let invalid = self.check_path(path, false).or_else(|error| self.check_path(path, true).map_err(|_| error));
+        invalid.err().unwrap_or_else(|| Error::TooLarge { path: path.into(), bytes, limit })
     }
 }

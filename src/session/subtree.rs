@@ -43,15 +43,15 @@ impl Session {
     #[track_caller]
     fn ensure_absolute(&self, path: &str, mode: CreateMode) -> Result<()> {
         let whole = self.with_scope(|scope| scope.root = None);
-        let mode_of = |path: &str| if path.len() > self.root().len() { mode } else { CreateMode::Persistent };
         let (mut missing, mut has_batched) = (vec![path], false);
         while let Some(&path) = missing.last() {
-            if missing.len() > FEW_LEVELS && !std::mem::replace(&mut has_batched, true) {
-                whole.create_ancestors(path, mode_of)?;
-            }
             // Through this view where it can see the node, so that an error is in the caller's terms.
             let (view, local) = relative(self.root(), path).map_or((&whole, path), |local| (self, local));
-            match view.create(local, b"", mode_of(path)) {
+            let mode = if path.len() > self.root().len() { mode } else { CreateMode::Persistent };
+            if missing.len() > FEW_LEVELS && !std::mem::replace(&mut has_batched, true) {
+                view.create_ancestors(local, mode)?;
+            }
+            match view.create(local, b"", mode) {
                 Ok(_) | Err(Error::NodeExists { .. }) => drop(missing.pop()),
                 Err(Error::NoParent { .. }) => missing.extend(parent_of(path)),
                 // Permission is checked before existence, and a node that is there needs none.
@@ -64,7 +64,7 @@ impl Session {
 
     /// Makes a long line of ancestors in a few requests, if nothing gets in the way.
     #[track_caller]
-    fn create_ancestors(&self, path: &str, mode_of: impl Fn(&str) -> CreateMode) -> Result<()> {
+    fn create_ancestors(&self, path: &str, mode: CreateMode) -> Result<()> {
         let ancestors: Vec<&str> = path.match_indices('/').skip(1).map(|(end, _)| &path[..end]).collect();
         let (mut present, mut unsure) = (0, ancestors.len());
         while present < unsure {
@@ -76,7 +76,7 @@ impl Session {
             }
         }
         for batch in ancestors[present..].chunks(BATCH) {
-            if !self.try_batch(batch.iter().map(|&path| Op::create(path, b"", mode_of(path))))? {
+            if !self.try_batch(batch.iter().map(|&path| Op::create(path, b"", mode)))? {
                 break;
             }
         }

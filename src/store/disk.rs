@@ -13,7 +13,7 @@ pub(crate) trait Disk: Send + Sync {
     fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
     /// A file's contents from `offset` on, and its whole length.
     fn read(&self, file: &Path, offset: u64) -> io::Result<(Box<dyn Read>, u64)>;
-    /// A new, empty file, in place of any other. Only its owner can read a secret one.
+    /// A new, empty file, in place of any other. Only its owner can read it.
     fn create(&self, file: &Path) -> io::Result<Box<dyn DiskFile>>;
     fn edit(&self, file: &Path) -> io::Result<Box<dyn DiskFile>>;
     fn create_dir(&self, dir: &Path) -> io::Result<()>;

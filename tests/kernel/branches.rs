@@ -75,6 +75,8 @@ fn a_branch_that_cannot_be_listed_is_named() -> Result<()> {
 fn children_with_the_longest_names_go_too() -> Result<()> {
     let (_, [session]) = start();
     (0..300).try_for_each(|index| session.ensure_path(&format!("/top/{index:060000}/leaf"), Persistent))?;
+    (0..20).try_for_each(|index| session.ensure_path(&format!("/top/wide/{index:065526}"), Persistent))?;
+    session.delete_recursive("/top/wide")?;
     session.delete_recursive("/top")?;
     assert_eq!(session.exists("/top")?, None);
     Ok(())

@@ -67,3 +67,26 @@ fn a_tree_that_is_older_than_its_bookies_is_refused_until_its_counter_is_deleted
     assert!(restarted.create(quorums(1, 1, 1))?.id() > 1);
     Ok(())
 }
+
+#[test]
+#[cfg(feature = "store")]
+fn a_backup_from_before_the_first_ledger_is_stale_too() -> Result<()> {
+    let (dir, backup, store) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap(), MemoryBookie::new());
+    let ledgers = Ledgers::new(&Kernel::open(&dir)?.connect()?, "/ledgers");
+    let _serving = ledgers.serve("a", store.clone())?;
+    zookernel::store::DataDir::new(&dir).back_up(&backup)?;
+    ledgers.create(quorums(1, 1, 1))?.append(b"newer than the backup")?;
+    let restored = Ledgers::new(&Kernel::load(&backup)?.connect()?, "/ledgers");
+    assert_eq!(restored.serve("a", store).unwrap_err(), Error::StaleTree { ledger: 1, issued: 0 });
+    Ok(())
+}
+
+#[test]
+fn an_empty_node_among_the_logs_holds_up_no_delete() {
+    with_bookies(1, |cluster| {
+        cluster.ledgers.session().ensure_path("/ledgers/logs/stray", CreateMode::Persistent)?;
+        cluster.ledgers.delete(cluster.ledgers.create(quorums(1, 1, 1))?.id())?;
+        assert!(cluster.ledgers.list()?.is_empty());
+        Ok(())
+    });
+}

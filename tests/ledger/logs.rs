@@ -125,7 +125,7 @@ fn a_follower_waits_for_the_first_writer_and_outlasts_them_all() {
 
 #[test]
 fn each_step_takes_effect_once_whichever_reply_is_lost() {
-    for nth in 1..=14 {
+    for nth in 1..=13 {
         with_bookies(3, |cluster| {
             let ledgers = cluster.ledgers.clone();
             cluster.sim.on(Call::write().nth(nth), "writer", FaultKind::LostReply);

@@ -95,3 +95,12 @@ fn an_arrival_that_cannot_fill_a_round_reads_only_the_first_who_waits() -> Resul
     assert_eq!(refusal(DoubleBarrier::new(&session, "/b", 60).enter()), "/b is in use with a size of 50, not 60");
     Ok(())
 }
+
+#[test]
+fn whoever_may_delete_a_barrier_may_open_it() -> Result<()> {
+    let (_, [session]) = start();
+    session.create_with_acl("/gate", b"", CreateMode::Persistent, &[Acl::digest(Perms::ALL, "owner", "secret")])?;
+    Barrier::new(&session, "/gate").open()?;
+    assert_eq!(session.exists("/gate")?, None);
+    Ok(())
+}

@@ -176,3 +176,16 @@ fn a_registry_on_a_store_that_has_failed_closes() -> Result<()> {
     assert_eq!(subscription.recv_timeout(std::time::Duration::from_secs(30)).err(), Some(Error::RegistryClosed));
     Ok(())
 }
+
+#[test]
+fn tasks_that_have_yet_to_end_do_not_keep_the_directory_in_use() -> Result<()> {
+    let dir = scratch();
+    for _ in 0..20 {
+        let session = Kernel::open(&dir)?.connect()?;
+        let weak = session.weak();
+        drop((zookernel::recipes::KeptNode::try_create(&session, "/kept", b"")?.unwrap(), session));
+        drop(Kernel::open(&dir)?);
+        assert!(weak.successor().is_err(), "a kernel whose directory is closed must take no more writes");
+    }
+    Ok(())
+}

@@ -68,7 +68,10 @@ impl Ledgers {
     /// The name of the log that lists `ledger`. A ledger is listed as it is made, so none can come to list it later.
     pub(super) fn log_of(&self, ledger: LedgerId) -> Result<Option<String>> {
         for name in self.list_folder(&self.path("logs"), |name| check_name(name).ok().map(|()| name.to_owned()))? {
-            if self.log(&name)?.segments()?.iter().any(|segment| segment.ledger == ledger) {
+            // An empty node was never a log. One that is malformed may have been, so that is an error.
+            let lists_it =
+                |text: &str| Ok(!text.is_empty() && parse_segments(text)?.iter().any(|it| it.ledger == ledger));
+            if let Some((true, _)) = self.read_node(&self.log(&name)?.path, None, lists_it)? {
                 return Ok(Some(name));
             }
         }

@@ -28,8 +28,8 @@ impl CacheFile {
     }
 
     /// A file that is missing or damaged holds nothing.
-    pub(super) fn load(&self) -> Lists {
-        parse(&self.text())
+    pub(super) fn load(&self) -> io::Result<Lists> {
+        Ok(parse(&self.text()?))
     }
 
     /// It waits by the real clock, since the holder is another process, which no simulated or manual clock moves.
@@ -48,7 +48,7 @@ impl CacheFile {
 
     /// Replaces what it has for the scopes of `lists`, and keeps the rest, which may be another's.
     pub(super) fn merge(&self, lists: &Lists, _: &FileLock) -> io::Result<()> {
-        let old = self.text();
+        let old = self.text()?;
         let new = properties::format(lists.over(&parse(&old), &[Scope::Everything]));
         if new == old {
             return Ok(());
@@ -59,10 +59,13 @@ impl CacheFile {
         fs::rename(draft_path, &self.0)
     }
 
-    fn text(&self) -> String {
+    fn text(&self) -> io::Result<String> {
         let mut text = String::new();
         let read = File::open(&self.0).and_then(|file| file.take(MAX_BYTES).read_to_string(&mut text));
-        read.map(|_| text).unwrap_or_default()
+        match read {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidData) => Ok(String::new()),
+            read => read.map(|_| text),
+        }
     }
 
     fn create_beside(&self, suffix: &str) -> io::Result<(PathBuf, File)> {

@@ -1,7 +1,7 @@
 //! The last lists heard from one registry, for when it cannot be reached.
 //!
 //! Callers only note what has changed. A task of its own saves it, so that a slow disk or another process's lock holds
-//! up no call and no renewal.
+//! up no renewal, and no call that the registry answers.
 
 mod file;
 mod lists;
@@ -61,7 +61,13 @@ impl Cache {
     pub(super) fn load(&self, scopes: &[Scope]) -> Vec<ServiceUrl> {
         let (mut saved, stamp) = (self.saved.lock(), self.file.stamp());
         saved.take_if(|(read_at, _)| *read_at != stamp);
-        let (_, saved) = saved.get_or_insert_with(|| (stamp, self.file.load()));
+        if saved.is_none() {
+            // A failure is not remembered, since it may pass.
+            let lists = self.file.load().inspect_err(|error| log::warn!("cannot read {:?}: {error}", self.file.0));
+            *saved = lists.ok().map(|lists| (stamp, lists));
+        }
+        let nothing = Lists::default();
+        let saved = saved.as_ref().map_or(&nothing, |(_, lists)| lists);
         let mut news = self.news.lock();
         self.gather(&mut news);
         news.lists.over(saved, scopes)
