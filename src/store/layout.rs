@@ -209,6 +209,11 @@ impl Layout {
         self.publish_bytes(&self.marker_path(), format!("log.{log:x}\n{place}").as_bytes())
     }
 
+    /// Says that no log is missing after the snapshot at `zxid`, by naming one that the snapshot would hold.
+    pub(super) fn mark_whole(&self, zxid: Zxid) -> Result<()> {
+        self.write_marker(zxid)
+    }
+
     /// The directory's key. If it has none, or a damaged one, it gets a new one, which only ends the wire sessions.
     pub(super) fn key(&self) -> Result<[u8; 32]> {
         let path = self.root.join(KEY);

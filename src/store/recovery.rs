@@ -65,7 +65,9 @@ impl Replay {
     pub(super) fn strictly(layout: &Layout, limits: Limits) -> Result<Self> {
         let mut replay = Self::run(layout, limits)?;
         replay.damage.take().map_or(Ok(()), Err)?;
-        if let Some(base) = replay.base.as_ref().filter(|base| base.zxid > 0 && replay.logs.is_empty()) {
+        if let Some(base) = replay.base.as_ref().filter(|base| base.zxid > 0 && replay.logs.is_empty())
+            && layout.read_marker()?.is_none()
+        {
             let snapshot = base.path.display();
             log::warn!("there is no log, so the tree is as of {snapshot}: if the logs are apart, give their directory");
         }

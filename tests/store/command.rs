@@ -98,8 +98,11 @@ fn dump_warns_of_a_directory_with_no_log_and_its_json_cannot_command_a_terminal(
     let (dir, lone, text) = (scratch(), scratch(), "é\u{9b}2J\u{202e}\u{e0001}");
     Kernel::open(&dir)?.connect()?.create("/n", text.as_bytes(), CreateMode::Persistent)?;
     zookernel::store::DataDir::new(&dir).back_up(&lone)?;
-    let output =
-        Command::new(env!("CARGO_BIN_EXE_zookernel")).args(["dump", "--json"]).arg(lone.path()).output().unwrap();
+    let dump =
+        || Command::new(env!("CARGO_BIN_EXE_zookernel")).args(["dump", "--json"]).arg(lone.path()).output().unwrap();
+    assert_eq!(dump().stderr, b"", "a backup is known to be whole");
+    std::fs::remove_file(lone.path().join("zookernel.log")).unwrap();
+    let output = dump();
     assert!(String::from_utf8_lossy(&output.stderr).contains("there is no log"));
     let printed = String::from_utf8(output.stdout).unwrap();
     assert_eq!(printed.matches(|character: char| !character.is_ascii()).collect::<String>(), "é");
