@@ -145,10 +145,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         println!("minute\t{}", MEASURES.join("\t"));
         let median_of = |minute: usize| {
             let take = |_| {
-                thread::sleep(Duration::from_secs(1));
+                // Not a second, or a minute's samples would all fall at one point of the reaper's cycle.
+                thread::sleep(Duration::from_secs(60) / 67);
                 sample(&kernel, folder.path())
             };
-            let mut samples: Vec<_> = (0..60).map(take).collect();
+            let mut samples: Vec<_> = (0..67).map(take).collect();
             let median = std::array::from_fn(|index| {
                 samples.sort_by(|one, other| one[index].total_cmp(&other[index]));
                 samples[samples.len() / 2][index]
@@ -166,6 +167,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     if let Some(failure) = kernel.failure() {
         return Err(failure.into());
     }
+    // Long enough for every session to time out and every container to be reaped.
+    thread::sleep(TIMEOUT * 5);
+    let left = DataDir::new(&folder).read()?;
+    let left: Vec<&str> = left.nodes("/")?.map(|node| node.path()).filter(|it| !it.starts_with("/zookeeper")).collect();
+    assert_eq!(left, ["/", "/churn", "/counter", "/queue", "/queue/items"], "nodes were left behind");
     // Nodes and watches are few, and are shown only to explain the rest.
     for (index, measure) in MEASURES.iter().enumerate().take(5) {
         let highest = |half: &[[f64; MEASURES.len()]]| half.iter().map(|median| median[index]).fold(0.0, f64::max);
