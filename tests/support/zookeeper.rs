@@ -10,6 +10,7 @@ use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -221,7 +222,9 @@ impl Drop for ZooKeeper {
 
 /// A free loopback port below the ephemeral range, so that no outgoing connection takes it while a server is down.
 pub(crate) fn free_port() -> u16 {
-    std::iter::repeat_with(|| fastrand::u16(10_000..32_000))
+    // In turn, since another test may have been given a port that it has yet to listen on.
+    static NEXT: std::sync::LazyLock<AtomicU32> = std::sync::LazyLock::new(|| fastrand::u32(..22_000).into());
+    std::iter::repeat_with(|| 10_000 + (NEXT.fetch_add(1, Ordering::Relaxed) % 22_000) as u16)
         .find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok())
         .unwrap()
 }
