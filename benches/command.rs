@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use common::{is_wanted, wall};
+use common::{is_wanted, shape_header, shape_row, wall};
 use zookernel::store::DataDir;
 use zookernel::{Acl, CreateMode::Persistent, Kernel, Op, Perms, Result, Session};
 
@@ -94,19 +94,11 @@ fn costs(shape: &Shape, size: usize) -> Result<[f64; COMMANDS.len()]> {
 }
 
 fn main() -> Result<()> {
-    println!("| Shape | Sizes | ns for each | `serve`, to listen | `{}` |", COMMANDS[1..].join("` | `"));
-    println!("|---|--:|---|{}", "--:|".repeat(COMMANDS.len()));
+    let others = COMMANDS[1..].iter().map(|words| format!("`{words}`"));
+    shape_header(&Vec::from_iter(["`serve`, to listen".to_owned()].into_iter().chain(others)));
     for shape in SHAPES.iter().filter(|shape| is_wanted(shape.name)) {
         let cells = costs(shape, shape.size)?.into_iter().zip(costs(shape, shape.size * 10)?);
-        let cells: Vec<_> = cells.map(|(small, large)| format!("{small:.0} / {large:.0}")).collect();
-        println!(
-            "| `{}` | {} / {} | {} | {} |",
-            shape.name,
-            shape.size,
-            shape.size * 10,
-            shape.unit,
-            cells.join(" | ")
-        );
+        shape_row(shape.name, shape.size, shape.unit, cells);
     }
     Ok(())
 }

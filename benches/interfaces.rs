@@ -8,7 +8,7 @@ mod common;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use common::{is_wanted, wall};
+use common::{is_wanted, shape_header, shape_row, wall};
 use zookernel::server::Server;
 use zookernel::sim::{Faults, Simulation};
 use zookernel::{Acl, CreateMode::Persistent, Kernel, Op, Perms, Result, Session, Version};
@@ -185,8 +185,8 @@ fn simulated_cost(shape: &Shape, size: usize) -> Result<f64> {
     Ok(costs.into_inner().expect("nothing panics")[0])
 }
 
-fn cell(shape: &Shape, cost: impl Fn(usize) -> Result<f64>) -> Result<String> {
-    Ok(format!("{:.0} / {:.0}", cost(shape.size)?, cost(shape.size * 10)?))
+fn cell(shape: &Shape, cost: impl Fn(usize) -> Result<f64>) -> Result<(f64, f64)> {
+    Ok((cost(shape.size)?, cost(shape.size * 10)?))
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -200,25 +200,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     if let Ok(address) = std::env::var("CONNECT_STRING") {
         sessions.push(("Remote, to ZooKeeper", zookernel::remote::connect(&address)?));
     }
-    let names: Vec<&str> = sessions.iter().map(|&(name, _)| name).collect();
-    println!(
-        "| Shape | Sizes | ns for each | Simulated | {} |\n|---|--:|---|{}",
-        names.join(" | "),
-        "--:|".repeat(names.len() + 1)
-    );
+    shape_header(&Vec::from_iter(["Simulated"].into_iter().chain(sessions.iter().map(|&(name, _)| name))));
     for shape in SHAPES.iter().filter(|shape| is_wanted(shape.name)) {
         let mut cells = vec![cell(shape, |size| simulated_cost(shape, size))?];
         for (_, session) in &sessions {
             cells.push(cell(shape, |size| cost(session, shape, size))?);
         }
-        println!(
-            "| `{}` | {} / {} | {} | {} |",
-            shape.name,
-            shape.size,
-            shape.size * 10,
-            shape.unit,
-            cells.join(" | ")
-        );
+        shape_row(shape.name, shape.size, shape.unit, cells);
     }
     Ok(())
 }

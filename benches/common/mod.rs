@@ -23,6 +23,18 @@ pub(crate) fn row(name: &str, value: f64, unit: &str) {
     println!("{name}\t{value:.1}\t{unit}");
 }
 
+/// The head of a Markdown table of shapes.
+pub(crate) fn shape_header(columns: &[impl std::borrow::Borrow<str>]) {
+    println!("| Shape | Sizes | ns for each | {} |", columns.join(" | "));
+    println!("|---|--:|---|{}", "--:|".repeat(columns.len()));
+}
+
+/// A row of that table. A cell is the cost of one unit at `size` and at ten times that.
+pub(crate) fn shape_row(name: &str, size: usize, unit: &str, cells: impl IntoIterator<Item = (f64, f64)>) {
+    let cells: Vec<_> = cells.into_iter().map(|(small, large)| format!("{small:.0} / {large:.0}")).collect();
+    println!("| `{name}` | {size} / {} | {unit} | {} |", size * 10, cells.join(" | "));
+}
+
 /// The processor time that this thread spends in `body`.
 pub(crate) fn cpu(body: impl FnOnce()) -> Duration {
     let start = cpu_time::ThreadTime::now();

@@ -38,7 +38,8 @@ impl KernelOptions {
 
     /// Numbers a new tree's transactions from after `zxid`, which is at most 2^62. A kernel with no store that starts
     /// beyond its predecessor keeps fencing tokens rising, and its server tells that one's clients at once that they
-    /// have expired, where it would turn them away for having seen a later zxid. A data directory, even a new one, keeps its own count.
+    /// have expired, where it would turn them away for having seen a later zxid. A data directory, even a new one,
+    /// keeps its own count.
     pub fn start_after(self, zxid: Zxid) -> Self {
         Self { zxid: zxid.min(1 << 62), ..self }
     }

@@ -40,6 +40,6 @@ impl DataDir {
         // Again, since reading takes a while.
         check_is_new()?;
         Moment::of(&mut state).write(&copy, &mut state, || Ok(()))?;
-        copy.mark_whole(state.zxid()).map(|()| state.zxid())
+        copy.write_marker(state.zxid()).map(|()| state.zxid())
     }
 }

@@ -204,14 +204,10 @@ impl Layout {
         zxid_in(name.trim(), "log").map(Some).ok_or_else(|| damaged(&path, 0, "it does not hold the name of a log"))
     }
 
+    /// Given a snapshot's own zxid, it names a log that the snapshot holds, and so says that none is missing.
     pub(super) fn write_marker(&self, log: Zxid) -> Result<()> {
         let place = if self.logs == self.snapshots { String::new() } else { format!("{APART}\n") };
         self.publish_bytes(&self.marker_path(), format!("log.{log:x}\n{place}").as_bytes())
-    }
-
-    /// Says that no log is missing after the snapshot at `zxid`, by naming one that the snapshot would hold.
-    pub(super) fn mark_whole(&self, zxid: Zxid) -> Result<()> {
-        self.write_marker(zxid)
     }
 
     /// The directory's key. If it has none, or a damaged one, it gets a new one, which only ends the wire sessions.

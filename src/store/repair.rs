@@ -88,7 +88,7 @@ impl Repair {
         let new = layout.snapshot_path(state.zxid());
         files.iter().filter(|&file| *file != new).try_for_each(|file| layout.remove(file))?;
         layout.dirs().chain([&*layout.root]).try_for_each(|dir| layout.sync(dir))?;
-        layout.mark_whole(state.zxid()).map(|()| copy)
+        layout.write_marker(state.zxid()).map(|()| copy)
     }
 
     fn next_zxid(&self) -> Zxid {
